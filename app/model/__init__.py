@@ -1,0 +1,1 @@
+"""Kinds, and the values that they are made of. Imports no sibling."""

@@ -1,0 +1,70 @@
+"""Names that clients depend on, and the rules for the names that users choose."""
+
+import re
+
+OCM = "cluster.open-cluster-management.io"
+
+SET_LABEL = f"{OCM}/clusterset"
+PLACEMENT_LABEL = f"{OCM}/placement"
+GROUP_INDEX_LABEL = f"{OCM}/decision-group-index"
+GROUP_NAME_LABEL = f"{OCM}/decision-group-name"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+SCHEDULING_DISABLED = f"{OCM}/experimental-scheduling-disable"
+HEALTH_ANNOTATION = "berth.dev/health"
+UNREACHABLE_TAINT = f"{OCM}/unreachable"
+UNAVAILABLE_TAINT = f"{OCM}/unavailable"
+
+DEFAULT_SET = "default"
+GLOBAL_SET = "global"
+DEFAULT_NAMESPACE = "default"
+GLOBAL_NAMESPACE = "open-cluster-management-global-set"
+
+SATISFIED = "PlacementSatisfied"
+MISCONFIGURED = "PlacementMisconfigured"
+AVAILABLE = "ManagedClusterConditionAvailable"
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_is_dns_label = re.compile(_DNS_LABEL).fullmatch
+_is_subdomain = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*").fullmatch
+_is_word = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?").fullmatch
+
+
+def dns_label_problem(text: str) -> str | None:
+    if len(text) > 63:
+        return "must be no more than 63 characters"
+    if not _is_dns_label(text):
+        return "must be an RFC 1123 label: lower-case letters, digits and '-', with no '-' at either end"
+    return None
+
+
+def subdomain_problem(text: str, longest: int = 253) -> str | None:
+    if len(text) > longest:
+        return f"must be no more than {longest} characters"
+    if not _is_subdomain(text):
+        return (
+            "must be an RFC 1123 subdomain: lower-case letters, digits, '-' and '.', "
+            "starting and ending with a letter or digit"
+        )
+    return None
+
+
+def labelling_name_problem(text: str) -> str | None:
+    """For the name of an object that other objects carry as a label value."""
+    return subdomain_problem(text, longest=63)
+
+
+def label_value_problem(text: str) -> str | None:
+    if len(text) > 63:
+        return "must be no more than 63 characters"
+    if text and not _is_word(text):
+        return "must be letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
+    return None
+
+
+def label_key_problem(text: str) -> str | None:
+    prefix, slash, name = text.rpartition("/")
+    if slash and (problem := subdomain_problem(prefix)):
+        return f"prefix part {problem}"
+    if problem := label_value_problem(name) if name else "must not be empty":
+        return f"name part {problem}"
+    return None

@@ -1,0 +1,60 @@
+"""Reading and building objects in their JSON form, which is how they are stored and passed around."""
+
+from typing import Any
+
+from app.model.times import timestamp
+
+Json = dict[str, Any]
+Key = tuple[str, str]
+"""An object's namespace (empty if it has none) and name."""
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at `path`, or None where any step is missing."""
+    for step in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(step)
+    return value
+
+
+def labels_of(body: Json) -> dict[str, str]:
+    return body["metadata"].get("labels") or {}
+
+
+def annotations_of(body: Json) -> dict[str, str]:
+    return body["metadata"].get("annotations") or {}
+
+
+def is_terminating(body: Json) -> bool:
+    return "deletionTimestamp" in body["metadata"]
+
+
+def condition_of(body: Json, type: str) -> Json | None:
+    conditions: list[Json] = dig(body, "status", "conditions") or []
+    for condition in conditions:
+        if condition["type"] == type:
+            return condition
+    return None
+
+
+def new_condition(body: Json, type: str, status: str, reason: str, message: str, now: float) -> Json:
+    """A condition for `body`. It keeps its transition time unless the status changes."""
+    old = condition_of(body, type)
+    return {
+        "type": type,
+        "status": status,
+        "observedGeneration": body["metadata"].get("generation", 1),
+        "lastTransitionTime": old["lastTransitionTime"]
+        if old and old["status"] == status
+        else timestamp(now),
+        "reason": reason,
+        "message": message,
+    }
+
+
+def with_condition(body: Json, type: str, status: str, reason: str, message: str, now: float) -> Json:
+    """A copy of `body` with that condition set, and the others left in their places."""
+    conditions = {c["type"]: c for c in dig(body, "status", "conditions") or ()}
+    conditions[type] = new_condition(body, type, status, reason, message, now)
+    return {**body, "status": {**body.get("status", {}), "conditions": list(conditions.values())}}

@@ -1,0 +1,9 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class HubOptions:
+    """The server's flags that admission and the controllers act on."""
+
+    health_checks: bool = True
+    sync_period: float = 300.0

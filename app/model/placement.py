@@ -1,0 +1,197 @@
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator
+
+from app.model.base import (
+    INT_OR_STRING,
+    Conditions,
+    Count,
+    Expression,
+    Int32,
+    Int64,
+    LabelKey,
+    LabelSelector,
+    Model,
+    Resource,
+    Resources,
+    Short,
+    Time,
+    checked,
+    problem,
+)
+from app.model.cluster import Effect
+from app.model.names import label_key_problem
+
+_is_group_size = re.compile(r"(100|[1-9][0-9]?)%|[1-9][0-9]{0,8}").fullmatch
+
+
+def _group_size(value: object) -> object:
+    if not isinstance(value, str | int) or not _is_group_size(str(value)):
+        raise problem('must be a positive number, or a percentage from "1%" to "100%"', value=value)
+    return value
+
+
+class ClaimSelector(Model):
+    match_expressions: Annotated[list[Expression], Short] | None = None
+    """Requirements on the cluster's status.clusterClaims. All must match."""
+
+
+class CelSelector(Model):
+    cel_expressions: Annotated[list[Annotated[str, Field(max_length=4096)]], Field(max_length=32)] | None = (
+        None
+    )
+    """CEL expressions over `managedCluster`. All must be true."""
+
+
+class GroupSelector(Model):
+    label_selector: LabelSelector | None = None
+    """Matches the cluster's labels."""
+    claim_selector: ClaimSelector | None = None
+    """Matches the cluster's claims."""
+
+
+class RequiredSelector(GroupSelector):
+    cel_selector: CelSelector | None = None
+    """Matches anything about the cluster."""
+
+
+class Predicate(Model):
+    required_cluster_selector: RequiredSelector | None = None
+    """A cluster matches when the label, claim and CEL selectors all match."""
+
+
+class Toleration(Model):
+    key: Annotated[str, checked(lambda key: label_key_problem(key) if key else None)] | None = None
+    """The taint's key. Empty, with the operator Exists, matches every key."""
+    operator: str = Field("Equal", max_length=63)
+    """Equal compares the value; Exists takes any value."""
+    value: str | None = Field(None, max_length=1024)
+    """The taint's value, for the operator Equal."""
+    effect: Effect | None = None
+    """The taint's effect. Empty matches every effect."""
+    toleration_seconds: Int64 | None = None
+    """Tolerate the taint only this long after its timeAdded."""
+
+
+class AddOnScore(Model):
+    resource_name: str = Field(max_length=253)
+    """The name of the AddOnPlacementScore in each cluster's namespace."""
+    score_name: str = Field(max_length=253)
+    """The score within it."""
+
+
+class ScoreCoordinate(Model):
+    type: Literal["BuiltIn", "AddOn"] = "BuiltIn"
+    """Where the score comes from."""
+    built_in: str | None = Field(None, max_length=253)
+    """Steady, Balance, ResourceAllocatableCPU or ResourceAllocatableMemory."""
+    add_on: AddOnScore | None = None
+    """The score to use, for the type AddOn."""
+
+
+class Prioritizer(Model):
+    score_coordinate: ScoreCoordinate
+    """Which prioritizer this is."""
+    weight: int = Field(1, ge=-10, le=10)
+    """Multiplies the score. 0 turns the prioritizer off, and a negative weight reverses it."""
+
+
+class PrioritizerPolicy(Model):
+    mode: str = Field("Additive", max_length=63)
+    """Additive starts from Steady and Balance at weight 1. Exact starts from nothing."""
+    configurations: Annotated[list[Prioritizer], Field(max_length=100)] | None = None
+    """The prioritizers and their weights."""
+
+
+class SpreadConstraint(Model):
+    topology_key: LabelKey
+    """The label or claim whose values are the domains to spread over."""
+    topology_key_type: Literal["Label", "Claim"]
+    """Whether the key is a label or a claim."""
+    max_skew: Annotated[int, Field(ge=1, lt=2**31)] = 1
+    """How many more clusters one domain may have than the emptiest."""
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "ScheduleAnyway"
+    """DoNotSchedule leaves the placement short rather than pass maxSkew."""
+
+
+class SpreadPolicy(Model):
+    spread_constraints: Annotated[list[SpreadConstraint], Field(max_length=8)] | None = None
+    """Later constraints nest inside earlier ones, as zones within a region."""
+
+
+class DecisionGroup(Model):
+    group_name: str = Field(pattern=r"^[a-zA-Z0-9][-A-Za-z0-9_.]{0,61}[a-zA-Z0-9]$")
+    """The group's name, which its pages carry as a label."""
+    group_cluster_selector: GroupSelector
+    """The selected clusters that belong to the group, unless an earlier group took them."""
+
+
+class GroupStrategy(Model):
+    decision_groups: Annotated[list[DecisionGroup], Short] | None = None
+    """Named groups, in order. The remaining clusters form unnamed groups."""
+    clusters_per_decision_group: Annotated[Any, PlainValidator(_group_size), INT_OR_STRING] = "100%"
+    """The size of a group: a number, or a percentage of the selected clusters."""
+
+
+class DecisionStrategy(Model):
+    group_strategy: GroupStrategy | None = None
+    """How to cut the selected clusters into groups, for a rollout in waves."""
+
+
+class PlacementSpec(Model):
+    cluster_sets: Annotated[list[Annotated[str, Field(max_length=253)]], Short] | None = None
+    """Select only from these sets. Empty means every set bound to the namespace."""
+    number_of_clusters: Count | None = None
+    """How many clusters to select. Unset means all that pass the filters."""
+    predicates: Annotated[list[Predicate], Short] | None = None
+    """A cluster must match any one of these. Empty matches every cluster."""
+    tolerations: Annotated[list[Toleration], Short] | None = None
+    """The taints that do not keep this placement away."""
+    prioritizer_policy: PrioritizerPolicy | None = None
+    """How to rank the clusters that pass the filters."""
+    spread_policy: SpreadPolicy | None = None
+    """How to spread the selected clusters over regions, zones or any other domain."""
+    decision_strategy: DecisionStrategy | None = None
+    """How to group the selected clusters."""
+    sort_by: Literal["ClusterName", "Score"] = "ClusterName"
+    """The order within a group. Score also fills in each decision's score."""
+    score_rate_limit: str = Field("1m", pattern=r"^[0-9]{1,9}[hms]$")
+    """With sortBy: Score, the least time between two writes that change only scores."""
+    demand: Resources | None = None
+    """What the placement uses on each cluster that it gets, in the words of a quota's `hard`."""
+    priority: Int32 | None = None
+    """Higher is offered free room first. It evicts nothing. Unset means 0."""
+
+
+class GroupStatus(Model):
+    decision_group_index: Int32 | None = None
+    """The group's number, from 0."""
+    decision_group_name: str | None = None
+    """The group's name; empty for an unnamed group."""
+    decisions: list[str] | None = None
+    """The names of the group's PlacementDecisions."""
+    cluster_count: Int32 = 0
+    """How many clusters the group has."""
+
+
+class PlacementStatus(Model):
+    conditions: Conditions | None = None
+    """PlacementSatisfied and PlacementMisconfigured."""
+    number_of_selected_clusters: Int32 | None = None
+    """How many clusters are selected."""
+    decision_groups: list[GroupStatus] | None = None
+    """The groups, and the pages that hold them."""
+    last_score_update_time: Time | None = None
+    """With sortBy: Score, when scores were last written."""
+    waiting_for: Annotated[list[str], Short] | None = None
+    """The limits that made the placement skip a cluster: "capacity", or a quota as "Kind/name"."""
+
+
+class Placement(Resource):
+    """Asks which clusters something should run on. The answer is in its PlacementDecisions."""
+
+    spec: PlacementSpec = Field(default_factory=PlacementSpec)
+    """What to select."""
+    status: PlacementStatus | None = None
+    """How that went."""

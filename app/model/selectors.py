@@ -1,0 +1,111 @@
+"""Selectors over labels or claims: from an object's JSON, or from the text of a query."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from app.model.errors import Cause, quoted
+from app.model.names import label_key_problem, label_value_problem
+from app.model.objects import Json
+
+OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+LONGEST_SELECTOR = 16_384
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: frozenset[str] = frozenset()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        if self.operator == "In":
+            return labels.get(self.key) in self.values
+        if self.operator == "NotIn":
+            return labels.get(self.key) not in self.values
+        return (self.key in labels) == (self.operator == "Exists")
+
+
+Selector = tuple[Requirement, ...]
+"""Matches when every requirement does, so the empty selector matches everything."""
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    for requirement in selector:  # noqa: SIM110 (all() with a generator is three times slower)
+        if not requirement.matches(labels):
+            return False
+    return True
+
+
+def selector_of(body: Json | None) -> Selector:
+    """From `matchLabels` and `matchExpressions`. Check it with `selector_mistakes` first."""
+    if not body:
+        return ()
+    return (
+        *(Requirement(key, "In", frozenset([value])) for key, value in body.get("matchLabels", {}).items()),
+        *(
+            Requirement(each["key"], each["operator"], frozenset(each.get("values", ())))
+            for each in body.get("matchExpressions", ())
+        ),
+    )
+
+
+def selector_mistakes(body: Json | None, field: str, *, claims: bool = False) -> Iterator[Cause]:
+    """Claim values are free text, so they are not held to the rules for label values."""
+    for key, value in (body or {}).get("matchLabels", {}).items():
+        if why := label_key_problem(key):
+            yield Cause.invalid(f"{field}.matchLabels", key, why)
+        elif why := label_value_problem(value):
+            yield Cause.invalid(f"{field}.matchLabels[{key}]", value, why)
+    for index, expression in enumerate((body or {}).get("matchExpressions", ())):
+        at = f"{field}.matchExpressions[{index}]"
+        operator, values = expression["operator"], expression.get("values", ())
+        if why := label_key_problem(expression["key"]):
+            yield Cause.invalid(f"{at}.key", expression["key"], why)
+        if operator not in OPERATORS:
+            yield Cause.unsupported(f"{at}.operator", operator, OPERATORS)
+        elif operator in ("In", "NotIn") and not values:
+            yield Cause.required(f"{at}.values", f"the operator {operator} needs at least one value")
+        elif operator in ("Exists", "DoesNotExist") and values:
+            yield Cause.forbidden(f"{at}.values", f"the operator {operator} takes no values")
+        for value in () if claims else values:
+            if why := label_value_problem(value):
+                yield Cause.invalid(f"{at}.values", value, why)
+
+
+_term = re.compile(
+    r"""\s*+(?: !\s*+(?P<absent>[^\s,=!()]++)
+             | (?P<key>[^\s,=!()]++)
+               (?: \s*+(?P<sign>==|=|!=)\s*+(?P<value>[^\s,=!()]*+)
+                 | \s++(?P<word>in|notin)\s*+\((?P<values>[^()]*+)\) )? )
+        \s*+(?:,(?!\s*+\Z)|\Z)""",
+    re.VERBOSE,
+).match
+
+
+def parse_selector(text: str) -> Selector:
+    """From text such as `env=prod,tier in (gold,silver),!legacy`. Raises ValueError with the cause."""
+    if len(text) > LONGEST_SELECTOR:
+        raise ValueError(f"a selector may have at most {LONGEST_SELECTOR} characters")
+    requirements, position, text = [], 0, text.strip()
+    while position < len(text):
+        if not (term := _term(text, position)):
+            raise ValueError(
+                f"cannot read {quoted(text[position:])}: write key=value, key!=value, key in (a,b), "
+                "key notin (a,b), key or !key"
+            )
+        position = term.end()
+        key, values = term["absent"] or term["key"], []
+        if term["sign"]:
+            operator, values = "NotIn" if term["sign"] == "!=" else "In", [term["value"]]
+        elif term["word"]:
+            operator = "In" if term["word"] == "in" else "NotIn"
+            values = [value.strip() for value in term["values"].split(",")]
+        else:
+            operator = "DoesNotExist" if term["absent"] else "Exists"
+        if why := label_key_problem(key):
+            raise ValueError(f"invalid key {quoted(key)}: {why}")
+        for value in values:
+            if why := label_value_problem(value):
+                raise ValueError(f"invalid value {quoted(value)}: {why}")
+        requirements.append(Requirement(key, operator, frozenset(values)))
+    return tuple(requirements)

@@ -1,0 +1,110 @@
+"""Checks an object against its kind's model, and words each fault as Kubernetes does."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from app.model.errors import MOST_CAUSES, BadRequest, Cause, Invalid, quoted
+from app.model.kinds import Kind
+from app.model.objects import Json, dig
+
+Path = tuple[str | int, ...]
+
+# A null here is refused: dropping `env:` from a selector would widen it to every cluster.
+_SELECTOR_FIELDS = frozenset({"matchLabels", "annotations"})
+_has_nul = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000").search
+_TYPES = {"int": "integer", "bool": "boolean", "list": "array", "dict": "object", "model": "object"}
+
+
+@dataclass(frozen=True)
+class UnknownField:
+    path: Path
+    value: Any
+
+    @property
+    def field(self) -> str:
+        return field_path(self.path)
+
+
+def validate(kind: Kind, body: Json) -> tuple[Json, list[UnknownField]]:
+    """A fresh copy with defaults filled in and nulls left out, and the unknown fields that were removed."""
+    try:
+        text = orjson.dumps(body)
+    except orjson.JSONEncodeError as error:
+        raise BadRequest(f"the object cannot be stored as JSON: {error}") from None
+    if b"\\u0000" in text and _has_nul(text):
+        raise BadRequest("the object contains a NUL character")
+    if b"null" in text:
+        body = _without_nulls(orjson.loads(text))
+    unknown: list[UnknownField] = []
+    try:
+        model = kind.model.model_validate(body)
+    except ValidationError as failure:
+        # Unknown fields keep later validators from running, so faults are judged on a second pass.
+        body = _without_nulls(orjson.loads(text))
+        extra = (error["loc"] for error in failure.errors() if error["type"] == "extra_forbidden")
+        unknown = [UnknownField(path, _remove(body, path)) for path in extra]
+        try:
+            model = kind.model.model_validate(body)
+        except ValidationError as error:
+            causes = [cause_of(each) for each in error.errors()[:MOST_CAUSES]]
+            raise Invalid.of(kind, str(dig(body, "metadata", "name") or ""), *causes) from None
+    return model.model_dump(by_alias=True, exclude_none=True), unknown
+
+
+def field_path(path: Sequence[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:320]}" for step in path).lstrip(".")
+
+
+def cause_of(error: ErrorDetails) -> Cause:
+    field, value, context, type = (
+        field_path(error["loc"]),
+        error["input"],
+        error.get("ctx", {}),
+        error["type"],
+    )
+    if type == "berth":
+        label = "Duplicate value" if context["reason"] == "FieldValueDuplicate" else "Invalid value"
+        message = f"{label}: {quoted(context['value'])}: {context['why']}"
+        return Cause(field + context["at"], message, context["reason"])
+    if type == "missing":
+        return Cause.required(field)
+    if type == "extra_forbidden":
+        return Cause.forbidden(field, "unknown field")
+    if type == "literal_error":
+        return Cause.unsupported(field, value, re.findall(r"'([^']*)'", context["expected"]))
+    if type == "too_long":
+        return Cause(field, f"Too many: must have at most {context['max_length']} items", "FieldValueTooMany")
+    if type == "string_too_long":
+        message = f"Too long: may not be more than {context['max_length']} characters"
+        return Cause(field, message, "FieldValueTooLong")
+    if type.endswith("_type"):
+        expected = type.partition("_")[0]
+        message = f"Invalid value: {quoted(value)}: must be of type {_TYPES.get(expected, expected)}"
+        return Cause(field, message, "FieldValueTypeInvalid")
+    return Cause.invalid(field, value, re.sub(r"^\w+ should", "must", error["msg"]))
+
+
+def _without_nulls(value: Any, *, in_spec: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_nulls(item, in_spec=in_spec) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item
+        if in_spec and key in _SELECTOR_FIELDS
+        else _without_nulls(item, in_spec=in_spec or key == "spec")
+        for key, item in value.items()
+        if item is not None
+    }
+
+
+def _remove(body: Any, path: Path) -> Any:
+    for step in path[:-1]:
+        body = body[step]
+    return body.pop(path[-1])
