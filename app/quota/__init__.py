@@ -1,0 +1,1 @@
+"""Pure arithmetic: footprints of manifests, and the usage ledger."""

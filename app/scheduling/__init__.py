@@ -1,0 +1,1 @@
+"""The engine: pure functions from a fleet and a placement to a decision."""

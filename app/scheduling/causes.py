@@ -1,0 +1,24 @@
+"""Says what happened to a cluster, for a placement's history."""
+
+from app.scheduling.facts import Cluster
+
+
+def cluster_cause(name: str, old: Cluster | None, new: Cluster | None) -> str:
+    return f"cluster {name} {_happening(old, new)}"
+
+
+def _happening(old: Cluster | None, new: Cluster | None) -> str:
+    if not (old and new):
+        return "joined" if new else "was deleted"
+    if new.terminating and not old.terminating:
+        return "is being deleted"
+    if old.accepted != new.accepted:
+        return "was accepted" if new.accepted else "is no longer accepted"
+    for taint in new.taints.keys() - old.taints.keys():
+        return f"got the taint {taint.key}"
+    for taint in old.taints.keys() - new.taints.keys():
+        return f"lost the taint {taint.key}"
+    for word, before, after in (("label", old.labels, new.labels), ("claim", old.claims, new.claims)):
+        if keys := sorted({key for key, _ in before.items() ^ after.items()}):
+            return f"changed its {word}{'s' if len(keys) > 1 else ''} {', '.join(keys[:3])}"
+    return "changed its allocatable resources" if old.ranked != new.ranked else "changed the time of a taint"

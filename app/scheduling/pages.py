@@ -1,0 +1,75 @@
+"""Cuts the selected clusters into groups and pages, and orders page writes so that they leave no gap."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from app.scheduling.fleet import Fleet
+from app.scheduling.policy import Policy
+
+PAGE_SIZE = 100
+
+
+class Group(NamedTuple):
+    name: str
+    clusters: list[str]
+
+
+class Page(NamedTuple):
+    group_index: int
+    group_name: str
+    clusters: list[str]
+
+
+def groups_of(fleet: Fleet, policy: Policy, selected: Mapping[str, int]) -> list[Group]:
+    rest = sorted(selected)
+    if policy.sort_by_score:
+        rest.sort(key=lambda name: -selected[name])
+    percent = policy.group_size.endswith("%")
+    size = -(-int(policy.group_size[:-1]) * len(rest) // 100) if percent else int(policy.group_size)
+    groups = []
+    for name, selector in policy.groups:
+        taken = dict.fromkeys(cluster for cluster in rest if selector.selects(fleet.clusters[cluster]))
+        groups += [Group(name, part) for part in _cut(list(taken), size)]
+        rest = [cluster for cluster in rest if cluster not in taken]
+    return groups + [Group("", part) for part in _cut(rest, size)]
+
+
+def pages_of(placement: str, groups: Sequence[Group]) -> dict[str, Page]:
+    """By name. There is always a page: consumers take a missing one for an error, not for "nothing"."""
+    pages = [
+        Page(index, group.name, part)
+        for index, group in enumerate(groups)
+        for part in _cut(group.clusters, PAGE_SIZE)
+    ]
+    return {f"{placement}-decision-{n}": page for n, page in enumerate(pages or [Page(0, "", [])], 1)}
+
+
+def _cut(items: list[str], size: int) -> list[list[str]]:
+    return [items[start : start + size] for start in range(0, len(items), size)] if items else []
+
+
+def write_order(
+    old: Mapping[str, Sequence[str]], new: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each page to write or delete, with the clusters that it must keep for that one write.
+
+    The page that gains a cluster is written before the page that loses it. Where pages swap clusters, one of
+    them is written twice: first with both its old and its new clusters.
+    """
+    home = {cluster: page for page, clusters in new.items() for cluster in clusters}
+    gainers = {
+        page: {home.get(cluster, page) for cluster in old.get(page, ())} - {page} for page in {**new, **old}
+    }
+    safe: set[str] = set()
+    while gainers:
+        # Last page first: a cluster that joins pushes one off the end of each page onto the next.
+        waiting = len(gainers)
+        for page in reversed(list(gainers)):
+            if gainers[page] <= safe:
+                yield page, []
+                safe.add(page)
+                del gainers[page]
+        if len(gainers) == waiting:
+            page = next(page for page in gainers if page not in safe and page in new)
+            yield page, [cluster for cluster in old[page] if home.get(cluster, page) != page]
+            safe.add(page)
