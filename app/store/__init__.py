@@ -1,0 +1,1 @@
+"""PostgreSQL, the writer, the event bus and the in-memory mirror."""

@@ -1,0 +1,127 @@
+"""The SQL of the log. It goes straight to asyncpg, which halves the cost of a commit."""
+
+from typing import Any, NamedTuple
+
+import asyncpg
+
+from app.model.kinds import STORED
+from app.store.records import Change, Record
+from app.store.transaction import Progress, Transaction
+
+CHANNEL = "berth"
+
+# A frozen process must not keep the head locked. The plan is made once, perhaps while the tables are empty,
+# so the planner is held to the indexes.
+WRITER_SETTINGS = """
+    SET idle_in_transaction_session_timeout = '3s'; SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off
+"""
+
+# A whole batch in one statement, which does nothing unless the head is where the batch began.
+_APPEND = f"""
+WITH moved AS (
+    UPDATE head SET revision = $2,
+        scheduled_revision = coalesce($3, scheduled_revision), scheduled_time = coalesce($4, scheduled_time)
+    WHERE id = 1 AND revision = $1
+        AND ($5::text IS NULL OR EXISTS (SELECT FROM lease WHERE id = 1 AND holder = $5 AND expires > clock_timestamp()))
+    RETURNING revision
+), batch AS (
+    SELECT b.* FROM moved, unnest($6::bigint[], $7::text[], $8::text[], $9::text[], $10::bigint[], $11::text[],
+        $12::bigint[], $13::text[], $14::bool[])
+        AS b(revision, kind, namespace, name, created, body, old_revision, old_body, last)
+), logged AS (
+    INSERT INTO changes (revision, kind, namespace, name, created, body, old_revision, old_body)
+    SELECT revision, kind, namespace, name, created, body, old_revision, old_body FROM batch
+), saved AS (
+    INSERT INTO objects (kind, namespace, name, revision, created, body)
+    SELECT kind, namespace, name, revision, created, body FROM batch WHERE last AND body IS NOT NULL
+    ON CONFLICT (kind, namespace, name)
+    DO UPDATE SET revision = excluded.revision, created = excluded.created, body = excluded.body
+), removed AS (
+    DELETE FROM objects o USING batch b
+    WHERE b.last AND b.body IS NULL AND o.kind = b.kind AND o.namespace = b.namespace AND o.name = b.name
+), noted AS (
+    INSERT INTO history (revision, namespace, name, uid, body)
+    SELECT h.* FROM moved, unnest($15::bigint[], $16::text[], $17::text[], $18::text[], $19::text[]) AS h
+)
+SELECT pg_notify('{CHANNEL}', revision::text) FROM moved
+"""
+_CHANGES = "SELECT revision, kind, namespace, name, created, body, old_revision, old_body FROM changes"
+
+
+class Snapshot(NamedTuple):
+    revision: int
+    records: list[Record]
+    recent: list[Change]
+
+
+async def append(connection: asyncpg.Connection, tx: Transaction, leader: str | None) -> bool:
+    """False when the head has moved, or when `leader` is given and does not hold the lease."""
+    last = {(change.kind, change.record.key): change.revision for change in tx.changes}
+    rows = []
+    for revision, kind, old, new in tx.changes:
+        record = new or old
+        assert record is not None
+        identity = revision, kind.name, record.namespace, record.name, record.created
+        before = (old.revision, old.json.decode()) if old else (None, None)
+        rows.append(
+            (*identity, new.json.decode() if new else None, *before, last[kind, record.key] == revision)
+        )
+    progress = tx.progress or (None, None)
+    columns = *_columns(rows, 9), *_columns(tx.history, 5)
+    return bool(await connection.fetch(_APPEND, tx.base, tx.revision, *progress, leader, *columns))
+
+
+def _columns(rows: list[Any], width: int) -> list[tuple[Any, ...]]:
+    return list(zip(*rows, strict=True)) or [()] * width
+
+
+async def head_revision(connection: asyncpg.Connection, *, lock: bool = False) -> int:
+    return int(await connection.fetchval("SELECT revision FROM head WHERE id = 1" + " FOR UPDATE" * lock))
+
+
+async def stored_progress(connection: asyncpg.Connection) -> Progress:
+    return Progress(
+        *await connection.fetchrow("SELECT scheduled_revision, scheduled_time FROM head WHERE id = 1")
+    )
+
+
+async def changes_between(connection: asyncpg.Connection, after: int, until: int) -> list[Change] | None:
+    """None when some of them are no longer in the log."""
+    rows = await connection.fetch(
+        f"{_CHANGES} WHERE revision > $1 AND revision <= $2 ORDER BY revision", after, until
+    )
+    return [_change(*row) for row in rows] if len(rows) == until - after else None
+
+
+async def snapshot(connection: asyncpg.Connection, recent: int) -> Snapshot:
+    """Every object, and up to `recent` of the last changes, at one revision."""
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        revision, compacted = await connection.fetchrow("SELECT revision, compacted FROM head WHERE id = 1")
+        # Row by row, so that the rows and the records made from them are not all in memory at once.
+        query = "SELECT kind, namespace, name, revision, created, body FROM objects"
+        records = [
+            Record(STORED[kind], namespace, name, version, created, body.encode())
+            async for kind, namespace, name, version, created, body in connection.cursor(query, prefetch=1000)
+        ]
+        query, after = f"{_CHANGES} WHERE revision > $1 ORDER BY revision", max(compacted, revision - recent)
+        changes = [_change(*row) async for row in connection.cursor(query, after, prefetch=1000)]
+    return Snapshot(revision, records, changes)
+
+
+def _change(
+    revision: int,
+    kind: str,
+    namespace: str,
+    name: str,
+    created: int,
+    body: str | None,
+    old_revision: int,
+    old_body: str | None,
+) -> Change:
+    old = (
+        Record(STORED[kind], namespace, name, old_revision, created, old_body.encode()) if old_body else None
+    )
+    new = Record(STORED[kind], namespace, name, revision, created, body.encode()) if body else None
+    return Change(revision, STORED[kind], old, new)

@@ -1,0 +1,110 @@
+"""Stored objects, the changes between their versions, and a collection of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import orjson
+
+from app.model.kinds import STORED, Kind
+from app.model.objects import Json, Key
+
+
+def encode(body: Json) -> bytes:
+    # orjson's result keeps a 4 KiB buffer however short it is. The copy has its true size.
+    return bytes(memoryview(orjson.dumps(body)))
+
+
+class Record:
+    """One version of an object, with its JSON ready to send. Never change `body`: it is shared."""
+
+    __slots__ = ("_body", "_current", "created", "json", "kind", "name", "namespace", "revision")
+
+    def __init__(
+        self,
+        kind: Kind,
+        namespace: str,
+        name: str,
+        revision: int,
+        created: int,
+        json: bytes,
+        body: Json | None = None,
+    ) -> None:
+        self.kind, self.namespace, self.name = kind, namespace, name
+        self.revision = revision
+        self.created = created
+        self.json = json
+        self._body = body
+        self._current = True
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def body(self) -> Json:
+        if self._body is not None:
+            return self._body
+        body: Json = orjson.loads(self.json)
+        if self._current:
+            self._body = body
+        return body
+
+    def retire(self) -> None:
+        """An old version stays in the recent log as JSON alone, at a fifth of the memory."""
+        self._body, self._current = None, False
+
+
+class Change(NamedTuple):
+    """A create has no `old`, and a delete no `new`."""
+
+    revision: int
+    kind: Kind
+    old: Record | None
+    new: Record | None
+
+    @property
+    def record(self) -> Record:
+        """The new version, or else the last one."""
+        record = self.new or self.old
+        assert record is not None
+        return record
+
+
+class Objects:
+    """The current version of every object."""
+
+    def __init__(self) -> None:
+        self._by_kind: dict[Kind, dict[str, dict[str, Record]]] = {kind: {} for kind in STORED.values()}
+
+    def get(self, kind: Kind, namespace: str, name: str) -> Record | None:
+        records = self._by_kind[kind].get(namespace)
+        return records.get(name) if records else None
+
+    def count(self, kind: Kind, namespace: str | None = None) -> int:
+        by_namespace = self._by_kind[kind]
+        return (
+            sum(map(len, by_namespace.values()))
+            if namespace is None
+            else len(by_namespace.get(namespace, ()))
+        )
+
+    def each(self, kind: Kind, namespace: str | None = None) -> Iterator[Record]:
+        """In no order. Do not write, or await, while iterating."""
+        by_namespace = self._by_kind[kind]
+        for records in by_namespace.values() if namespace is None else (by_namespace.get(namespace, {}),):
+            yield from records.values()
+
+    def ordered(self, kind: Kind, namespace: str | None = None) -> list[Record]:
+        """By namespace, then name."""
+        by_namespace = self._by_kind[kind]
+        spaces = sorted(by_namespace) if namespace is None else [namespace]
+        return [by_namespace[space][name] for space in spaces for name in sorted(by_namespace.get(space, ()))]
+
+    def replace(self, old: Record | None, new: Record | None) -> None:
+        if new:
+            self._by_kind[new.kind].setdefault(new.namespace, {})[new.name] = new
+        elif old:
+            by_namespace = self._by_kind[old.kind]
+            del by_namespace[old.namespace][old.name]
+            if not by_namespace[old.namespace]:
+                del by_namespace[old.namespace]

@@ -1,0 +1,84 @@
+"""The objects, and the indexes that are derived from them, as the writer sees them."""
+
+from collections.abc import Iterable
+
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, SCORE
+from app.model.names import PLACEMENT_LABEL
+from app.model.objects import Json, Key, dig, labels_of
+from app.scheduling.facts import CelResult, cluster_of, scores_of, set_selector_of
+from app.scheduling.fleet import Fleet
+from app.scheduling.holdings import Holdings, discard
+from app.scheduling.placements import Placements
+from app.scheduling.selection import Room
+from app.store.records import Objects, Record
+
+
+def placement_of(page: Record | None) -> Key | None:
+    """The placement that a PlacementDecision belongs to."""
+    name = labels_of(page.body).get(PLACEMENT_LABEL) if page else None
+    return (page.namespace, name) if page and name else None
+
+
+def clusters_on(page: Json) -> list[str]:
+    return [decision["clusterName"] for decision in dig(page, "status", "decisions") or ()]
+
+
+class State:
+    """Changed in place during a batch. `replace(new, old)` undoes `replace(old, new)` in every index.
+
+    It may hold uncommitted changes, so read it only in `Store.read`, `Store.write` or `Store.inspect`.
+    """
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.objects = Objects()
+        self.fleet = Fleet()
+        self.placements = Placements()
+        self.holdings = Holdings()
+        self.cel: dict[str, CelResult] = {}
+        for record in records:
+            self.replace(None, record)
+
+    def pages(self, placement: Key) -> dict[str, Record]:
+        names = sorted(self.holdings.pages.get(placement, ()), key=lambda name: (len(name), name))
+        return {name: page for name in names if (page := self.objects.get(DECISION, placement[0], name))}
+
+    def room_for(self, placement: Key) -> Room | None:
+        """None when no quota or capacity can hold the placement back."""
+        return None
+
+    def replace(self, old: Record | None, new: Record | None) -> None:
+        record = new or old
+        assert record is not None
+        kind, name, fleet = record.kind, record.name, self.fleet
+        self.objects.replace(old, new)
+        if kind is CLUSTER:
+            fleet.put_cluster(name, cluster_of(new.body) if new else None)
+            if not old:
+                self._count_holders([name])
+        elif kind is CLUSTER_SET:
+            fleet.put_set(name, set_selector_of(new.body) if new else None)
+        elif kind is BINDING:
+            fleet.put_binding(record.namespace, name, exists=new is not None)
+        elif kind is SCORE:
+            fleet.put_scores(record.namespace, name, scores_of(new.body) if new else None)
+        elif kind is PLACEMENT:
+            self.placements.put(record.key, new.body if new else None, record.created)
+        elif kind is DECISION:
+            self._replace_page(name, old, new)
+
+    def _replace_page(self, name: str, old: Record | None, new: Record | None) -> None:
+        old_owner, new_owner = placement_of(old), placement_of(new)
+        before, after = (set(clusters_on(page.body)) if page else set() for page in (old, new))
+        if old_owner == new_owner:
+            before, after = before - after, after - before
+        if old_owner:
+            discard(self.holdings.pages, old_owner, name)
+            self._count_holders(self.holdings.unlist_clusters(old_owner, before))
+        if new_owner:
+            self.holdings.pages.setdefault(new_owner, set()).add(name)
+            self._count_holders(self.holdings.list_clusters(new_owner, after))
+
+    def _count_holders(self, clusters: list[str]) -> None:
+        for cluster in clusters:
+            if (slot := self.fleet.slots.get(cluster)) is not None:
+                self.fleet.load[slot] = len(self.holdings.holders.get(cluster, ()))

@@ -1,0 +1,90 @@
+"""The store as the rest of Berth uses it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from app.model.kinds import Kind
+from app.model.options import HubOptions
+from app.store import log
+from app.store.bus import Bus
+from app.store.database import Database, Link
+from app.store.migrate import migrate
+from app.store.records import Change
+from app.store.replica import Feed, Replica
+from app.store.state import State
+from app.store.tasks import running
+from app.store.transaction import Progress, Transaction
+from app.store.writer import Job, Writer
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, url: str, options: HubOptions, settle: Callable[[Transaction], None]) -> None:
+        """`settle` ends each batch, and writes the statuses that follow from it."""
+        self.database = Database(url)
+        self.options = options
+        self._link = Link(self.database, "writer", log.WRITER_SETTINGS)
+        self._replica = Replica()
+        self._bus = Bus(self._replica, self.database, self._link)
+        self._writer = Writer(self._replica, self._link, options, settle)
+        self.mirror = self._replica.mirror
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator["Store"]:
+        try:
+            await migrate(self.database)
+            await self.reload()
+            async with running(
+                {"writer": self._writer.run, "bus": self._bus.follow, "listener": self._bus.listen}
+            ):
+                yield self
+        finally:
+            self._link.close()
+            self._bus.close()
+            await self.database.close()
+
+    @property
+    def queued_writes(self) -> int:
+        return len(self._writer.queue)
+
+    async def write(
+        self, operation: Callable[[Transaction], T], *, dry_run: bool = False, leader: str | None = None
+    ) -> T:
+        """Runs the operation against the head, and returns its result once that is durable.
+
+        The operation may run more than once, so it must change nothing but the transaction. If it raises, it
+        leaves no trace. With `leader`, it starts a batch, and commits only while that holder has the lease.
+        """
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._writer.submit(Job(operation, done, dry_run, leader))
+        return await done
+
+    async def sync(self) -> None:
+        """Returns once the mirror has every write that was acknowledged, on any replica, before the call."""
+        await self._bus.sync()
+
+    async def inspect(self, look: Callable[[State], T]) -> T:
+        """Calls `look` between two batches, when the state equals the mirror."""
+        async with self._replica.turn:
+            return look(self._replica.state)
+
+    async def read(self, look: Callable[[State], T]) -> T:
+        await self.sync()
+        return await self.inspect(look)
+
+    def feed(self, *kinds: Kind) -> Feed:
+        return Feed(self._replica.feeds, kinds)
+
+    async def reload(self) -> None:
+        """Rebuilds the mirror and every index from the tables."""
+        async with self._replica.turn, self._link as connection:
+            await self._replica.load(connection)
+
+    async def unscheduled(self, until: int) -> tuple[Progress, list[Change] | None]:
+        """Where the scheduler last got to, and the changes from there. None if the log has lost them."""
+        async with self._replica.turn, self._link as connection:
+            progress = await log.stored_progress(connection)
+            return progress, await log.changes_between(connection, min(progress.revision, until), until)

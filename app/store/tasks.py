@@ -1,0 +1,38 @@
+"""Background tasks that outlive their own faults."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+
+from app.model.errors import Unavailable
+from app.store.replica import Reloaded
+
+logger = logging.getLogger(__name__)
+RESTART_SECONDS = 0.5
+Task = Callable[[], Awaitable[None]]
+
+
+async def supervise(name: str, task: Task) -> None:
+    """Runs the task until it returns, starting it again after any fault."""
+    while True:
+        try:
+            return await task()
+        except Reloaded:
+            continue
+        except Unavailable as fault:
+            logger.debug("%s is waiting: %s", name, fault.__cause__ or fault)
+        except Exception:
+            logger.exception("%s crashed and will be restarted", name)
+        await asyncio.sleep(RESTART_SECONDS)
+
+
+@asynccontextmanager
+async def running(tasks: Mapping[str, Task]) -> AsyncIterator[None]:
+    started = [asyncio.create_task(supervise(name, task), name=name) for name, task in tasks.items()]
+    try:
+        yield
+    finally:
+        for each in started:
+            each.cancel()
+        await asyncio.gather(*started, return_exceptions=True)

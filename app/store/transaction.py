@@ -1,0 +1,106 @@
+"""What an operation gets from the writer: the state at the head, and ways to change it."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from app.model.errors import TooLarge
+from app.model.kinds import Kind
+from app.model.objects import Json
+from app.model.options import HubOptions
+from app.model.times import timestamp
+from app.store.records import Change, Record, encode
+from app.store.state import State
+
+LARGEST_OBJECT = 1536 * 1024
+
+
+class Progress(NamedTuple):
+    """The scheduler has handled every change up to this revision, and every deadline up to this time."""
+
+    revision: int
+    time: float
+
+
+class HistoryEntry(NamedTuple):
+    """One change of a placement's decision. It commits with the change at `revision`."""
+
+    revision: int
+    namespace: str
+    name: str
+    uid: str
+    body: str
+
+
+class Transaction:
+    """One batch. It applies no rules: writes on behalf of users go through `app.admission`."""
+
+    def __init__(self, state: State, revision: int, now: float, options: HubOptions) -> None:
+        self.state = state
+        self.base = revision
+        self.now = now
+        self.options = options
+        self.changes: list[Change] = []
+        self.history: list[HistoryEntry] = []
+        self.progress: Progress | None = None
+        self.warnings: list[str] = []
+        """For the caller of the operation that is running."""
+
+    @property
+    def revision(self) -> int:
+        return self.base + len(self.changes)
+
+    def get(self, kind: Kind, namespace: str, name: str) -> Record | None:
+        return self.state.objects.get(kind, namespace, name)
+
+    def put(self, kind: Kind, body: Json) -> Record:
+        """Creates or replaces an object, and takes `body` over. An unchanged object keeps its revision."""
+        metadata = dict(body["metadata"])
+        namespace, name = metadata.get("namespace", ""), metadata["name"]
+        body = {**body, "metadata": metadata}
+        if old := self.get(kind, namespace, name):
+            metadata["resourceVersion"] = str(old.revision)
+            if body == old.body:
+                return old
+        else:
+            metadata.setdefault("uid", str(uuid.uuid4()))
+            metadata.setdefault("generation", 1)
+            metadata.setdefault("creationTimestamp", timestamp(self.now))
+        revision = self.revision + 1
+        metadata["resourceVersion"] = str(revision)
+        json = encode(body)
+        if len(json) > LARGEST_OBJECT:
+            raise TooLarge(f"{kind.name} {name} would have {len(json)} bytes; the limit is {LARGEST_OBJECT}")
+        new = Record(kind, namespace, name, revision, old.created if old else revision, json, body)
+        self._change(Change(revision, kind, old, new))
+        return new
+
+    def remove(self, record: Record) -> None:
+        """`record` must be the current version."""
+        self._change(Change(self.revision + 1, record.kind, record, None))
+
+    def _change(self, change: Change) -> None:
+        self.state.replace(change.old, change.new)
+        self.changes.append(change)
+
+    def since(self, revision: int) -> list[Change]:
+        return self.changes[revision - self.base :]
+
+    def roll_back(self, revision: int) -> None:
+        """Undoes everything after `revision`."""
+        while self.revision > revision:
+            change = self.changes.pop()
+            self.state.replace(change.new, change.old)
+        while self.history and self.history[-1].revision > revision:
+            self.history.pop()
+
+    @contextmanager
+    def atomic(self) -> Iterator[None]:
+        """Leaves no trace if the block raises."""
+        start = self.revision
+        try:
+            yield
+        except BaseException:
+            self.roll_back(start)
+            raise
