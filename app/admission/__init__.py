@@ -1,0 +1,1 @@
+"""Defaults and rules that every write passes, whoever makes it."""

@@ -1,0 +1,17 @@
+"""What a hub has from its first start."""
+
+from app.admission import namespaces, sets, writes
+from app.model.kinds import BINDING, CLUSTER_SET
+from app.model.names import DEFAULT_NAMESPACE, GLOBAL_NAMESPACE, GLOBAL_SET
+from app.store.transaction import Transaction
+
+
+def bootstrap(tx: Transaction) -> None:
+    if tx.get(CLUSTER_SET, "", GLOBAL_SET):
+        return
+    for namespace in (DEFAULT_NAMESPACE, GLOBAL_NAMESPACE):
+        namespaces.ensure(tx, namespace)
+    for name, selector in sets.BUILT_IN.items():
+        writes.create(tx, CLUSTER_SET, {"metadata": {"name": name}, "spec": {"clusterSelector": selector}})
+    metadata = {"name": GLOBAL_SET, "namespace": GLOBAL_NAMESPACE}
+    writes.create(tx, BINDING, {"metadata": metadata, "spec": {"clusterSet": GLOBAL_SET}})

@@ -1,0 +1,35 @@
+"""Rules for clusters."""
+
+from app.admission import namespaces
+from app.model.names import DEFAULT_SET, SET_LABEL
+from app.model.objects import Json, dig, labels_of
+from app.model.times import timestamp
+from app.store.records import Record
+from app.store.transaction import Transaction
+
+
+def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
+    if not labels_of(new).get(SET_LABEL):
+        new["metadata"]["labels"] = {**labels_of(new), SET_LABEL: DEFAULT_SET}
+    _stamp_taints(tx, old, new)
+
+
+def _stamp_taints(tx: Transaction, old: Json | None, new: Json) -> None:
+    """A taint keeps its time while it stays the same, so that applying a file again restarts no toleration."""
+
+    def identity(taint: Json) -> tuple[str, str, str]:
+        return taint["key"], taint.get("value", ""), taint["effect"]
+
+    stamps = {identity(taint): taint["timeAdded"] for taint in dig(old, "spec", "taints") or ()}
+    for taint in new["spec"].get("taints", ()):
+        taint.setdefault("timeAdded", stamps.get(identity(taint)) or timestamp(tx.now))
+
+
+def create_namespace(tx: Transaction, old: Record | None, new: Record | None) -> None:
+    """An accepted cluster's scores live in the namespace of its name."""
+    if new and _is_accepted(new) and not (old and _is_accepted(old)):
+        namespaces.ensure(tx, new.name)
+
+
+def _is_accepted(cluster: Record) -> bool:
+    return bool(cluster.body["spec"].get("hubAcceptsClient"))

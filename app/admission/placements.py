@@ -1,0 +1,80 @@
+"""Rules for placements and their pages.
+
+What the scheduler wrote is put back in the same transaction as a hand edit. The pages are the only record of
+what a placement holds, so running it again later could move workloads, or slip past a quota.
+"""
+
+from app.model.errors import Cause, Invalid
+from app.model.kinds import DECISION, PLACEMENT
+from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL, SATISFIED
+from app.model.objects import Json, Key, condition_of, labels_of
+from app.scheduling.placements import shared_policy
+from app.store.records import Record
+from app.store.state import placement_of
+from app.store.transaction import Transaction
+
+PAGE_LABELS = (PLACEMENT_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL)
+
+
+def warn_of_mistakes(tx: Transaction, old: Json | None, new: Json) -> None:
+    if old is None or old["spec"] != new["spec"]:
+        for mistake in shared_policy(new).all_mistakes(tx.state.cel)[:5]:
+            tx.warnings.append(
+                f"{mistake}; until this is mended the placement keeps its clusters and gains none"
+            )
+
+
+def remove_pages(tx: Transaction, old: Record | None, new: Record | None) -> None:
+    if old and not new:
+        for page in tx.state.pages(old.key).values():
+            tx.remove(page)
+
+
+def restore_status(tx: Transaction, old: Record | None, new: Record | None) -> None:
+    if (
+        old
+        and new
+        and new.key in tx.state.placements.entries
+        and old.body.get("status") != new.body.get("status")
+    ):
+        tx.put(PLACEMENT, _with_field_of(new.body, old.body, "status"))
+        tx.warnings.append("the scheduler owns this status, and has put it back")
+
+
+def refuse_page_finalizers(tx: Transaction, old: Json | None, new: Json) -> None:
+    metadata = new["metadata"]
+    if metadata.get("finalizers") and PLACEMENT_LABEL in labels_of(new):
+        why = "a page that outlived its decision would go on naming its clusters"
+        raise Invalid.of(DECISION, metadata["name"], Cause.forbidden("metadata.finalizers", why))
+
+
+def restore_page(tx: Transaction, old: Record | None, new: Record | None) -> None:
+    if not (_has_run(tx, placement_of(old)) or _has_run(tx, placement_of(new))):
+        return
+    before = tx.revision
+    if old and new:
+        labels = {key: value for key, value in labels_of(new.body).items() if key not in PAGE_LABELS}
+        labels |= {key: value for key, value in labels_of(old.body).items() if key in PAGE_LABELS}
+        metadata = {
+            **_with_field_of(new.body["metadata"], old.body["metadata"], "ownerReferences"),
+            "labels": labels,
+        }
+        tx.put(DECISION, {**_with_field_of(new.body, old.body, "status"), "metadata": metadata})
+    elif old:
+        metadata = {k: v for k, v in old.body["metadata"].items() if k not in ("uid", "creationTimestamp")}
+        tx.put(DECISION, {**old.body, "metadata": metadata})
+    elif new:
+        tx.remove(new)
+    if tx.revision != before:
+        tx.warnings.append("the scheduler owns the pages of this placement, and has put them back")
+
+
+def _has_run(tx: Transaction, placement: Key | None) -> bool:
+    record = tx.get(PLACEMENT, *placement) if placement and placement in tx.state.placements.entries else None
+    return record is not None and condition_of(record.body, SATISFIED) is not None
+
+
+def _with_field_of(body: Json, source: Json, field: str) -> Json:
+    return (
+        {**body, field: source[field]} if field in source else {k: v for k, v in body.items() if k != field}
+    )

@@ -1,0 +1,54 @@
+"""Which rules belong to which kind."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from app.admission import clusters, namespaces, placements, sets
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
+from app.model.objects import Json
+from app.store.records import Record
+from app.store.transaction import Transaction
+
+Prepare = Callable[[Transaction, Json | None, Json], None]
+"""Gets the old object and the validated new one. It fills in the new one, or refuses it."""
+
+Follow = Callable[[Transaction, Record | None, Record | None], None]
+"""Runs after a create, update or delete. It makes the writes that go with it, or refuses it after all."""
+
+PREPARE: dict[Kind, tuple[Prepare, ...]] = {
+    NAMESPACE: (namespaces.prepare,),
+    CLUSTER: (clusters.prepare,),
+    CLUSTER_SET: (sets.prepare_set,),
+    BINDING: (sets.prepare_binding,),
+    PLACEMENT: (placements.warn_of_mistakes,),
+    DECISION: (placements.refuse_page_finalizers,),
+}
+FOLLOW: dict[Kind, tuple[Follow, ...]] = {
+    NAMESPACE: (namespaces.keep_default,),
+    CLUSTER: (clusters.create_namespace,),
+    CLUSTER_SET: (sets.keep_built_in,),
+    PLACEMENT: (placements.remove_pages,),
+}
+RESTORE: dict[Kind, Follow] = {PLACEMENT: placements.restore_status, DECISION: placements.restore_page}
+
+
+def prepare(tx: Transaction, kind: Kind, old: Json | None, new: Json) -> None:
+    for rule in PREPARE.get(kind, ()):
+        rule(tx, old, new)
+
+
+def follow(tx: Transaction, kind: Kind, old: Record | None, new: Record | None, *, verbatim: bool) -> None:
+    for rule in FOLLOW.get(kind, ()):
+        rule(tx, old, new)
+    if kind in RESTORE and not verbatim:
+        RESTORE[kind](tx, old, new)
+
+
+def limits(tx: Transaction, kind: Kind, name: str) -> AbstractContextManager[None]:
+    """Surrounds each create and update, to refuse one that takes usage over a limit."""
+    return nullcontext()
+
+
+def settle(tx: Transaction) -> None:
+    """Ends each batch. Statuses that follow from it are written once, and commit with their cause."""
+    sets.write_statuses(tx)

@@ -1,0 +1,136 @@
+"""Create, update and delete, with the meaning that they have in Kubernetes."""
+
+import secrets
+from collections.abc import Callable
+from typing import Literal
+
+from app.admission import rules
+from app.model.errors import AlreadyExists, Cause, Conflict, Forbidden, Invalid, NotFound
+from app.model.kinds import KINDS, NAMESPACE, Kind
+from app.model.objects import Json, dig, is_terminating
+from app.model.times import timestamp
+from app.model.validation import UnknownField, validate
+from app.store.records import Record
+from app.store.transaction import Transaction
+
+Part = Literal["main", "status", "verbatim"]
+"""What a write may set. "verbatim" is for loading files: all of it, and the scheduler's output stands as given."""
+
+OnUnknown = Callable[[Kind, Json, list[UnknownField]], None]
+"""Told of the fields that validation removed. It may refuse the write."""
+
+SET_BY_HUB = ("uid", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+STALE = "the object has been modified; please apply your changes to the latest version and try again"
+
+
+def refuse_unknown(kind: Kind, body: Json, unknown: list[UnknownField]) -> None:
+    causes = (Cause.forbidden(each.field, "unknown field") for each in unknown)
+    raise Invalid.of(kind, body["metadata"].get("name", ""), *causes)
+
+
+def existing(tx: Transaction, kind: Kind, namespace: str, name: str) -> Record:
+    if (record := tx.get(kind, namespace, name)) is None:
+        raise NotFound.of(kind, name)
+    return record
+
+
+def create(
+    tx: Transaction, kind: Kind, body: Json, *, part: Part = "main", on_unknown: OnUnknown = refuse_unknown
+) -> Record:
+    new = _validated(kind, body if part == "verbatim" else _without(body, "status"), on_unknown)
+    metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB, "resourceVersion")
+    name, namespace = _settle_name(kind, metadata), metadata.get("namespace", "")
+    if kind.namespaced and is_terminating(existing(tx, NAMESPACE, "", namespace).body):
+        raise Forbidden.of(kind, name, f"namespace {namespace} is being deleted")
+    if taken := tx.get(kind, namespace, name):
+        raise AlreadyExists.of(kind, name, terminating=is_terminating(taken.body))
+    metadata["generation"] = 1
+    with tx.atomic(), rules.limits(tx, kind, name):
+        rules.prepare(tx, kind, None, new)
+        record = tx.put(kind, new)
+        rules.follow(tx, kind, None, record, verbatim=part == "verbatim")
+    return record
+
+
+def update(
+    tx: Transaction, old: Record, body: Json, *, part: Part = "main", on_unknown: OnUnknown = refuse_unknown
+) -> Record:
+    """`body` is the whole object. A resourceVersion or uid in it must be the current one."""
+    kind, before = old.kind, old.body["metadata"]
+    if dig(body, "metadata", "resourceVersion") not in (None, "", str(old.revision)):
+        raise Conflict.of(kind, old.name, STALE)
+    if (uid := dig(body, "metadata", "uid")) not in (None, "", before["uid"]):
+        raise Invalid.of(kind, old.name, Cause.invalid("metadata.uid", uid, "field is immutable"))
+    if part == "main":
+        body = {**body, "status": old.body["status"]} if "status" in old.body else _without(body, "status")
+    elif part == "status":
+        body = {**body, **_without(old.body, "status")}
+    new = _validated(kind, body, on_unknown)
+    metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB)
+    metadata |= {field: before[field] for field in ("name", "namespace", *SET_BY_HUB) if field in before}
+    if is_terminating(old.body) and (
+        added := set(metadata.get("finalizers", ())) - set(before.get("finalizers", ()))
+    ):
+        why = f"no new finalizers can be added if the object is being deleted, found {sorted(added)}"
+        raise Invalid.of(kind, old.name, Cause.forbidden("metadata.finalizers", why))
+
+    with tx.atomic(), rules.limits(tx, kind, old.name):
+        rules.prepare(tx, kind, old.body, new)
+        if new.get("spec") != old.body.get("spec"):
+            metadata["generation"] += 1
+        record = tx.put(kind, new)
+        if record is not old:
+            rules.follow(tx, kind, old, record, verbatim=part == "verbatim")
+            if is_terminating(new):
+                delete(tx, record)
+    return record
+
+
+def delete(tx: Transaction, record: Record) -> Record | None:
+    """Returns the object, marked as terminating, if something keeps it for now."""
+    kind, metadata = record.kind, record.body["metadata"]
+    with tx.atomic():
+        new = None
+        if not metadata.get("finalizers") and not _has_contents(tx, record):
+            tx.remove(record)
+        elif is_terminating(record.body):
+            return record
+        else:
+            marks = {"deletionTimestamp": timestamp(tx.now), "deletionGracePeriodSeconds": 0}
+            body = {
+                **record.body,
+                "metadata": {**metadata, **marks, "generation": metadata["generation"] + 1},
+            }
+            new = tx.put(kind, {**body, "status": {"phase": "Terminating"}} if kind is NAMESPACE else body)
+        rules.follow(tx, kind, record, new, verbatim=False)
+    return new
+
+
+def _has_contents(tx: Transaction, record: Record) -> bool:
+    return record.kind is NAMESPACE and any(tx.state.objects.count(kind, record.name) for kind in KINDS)
+
+
+def _validated(kind: Kind, body: Json, on_unknown: OnUnknown) -> Json:
+    new, unknown = validate(kind, {**body, "apiVersion": kind.api_version, "kind": kind.name})
+    if unknown:
+        on_unknown(kind, new, unknown)
+    new["metadata"] = {field: value for field, value in new["metadata"].items() if value}
+    if not kind.namespaced:
+        new["metadata"].pop("namespace", None)
+    return new
+
+
+def _settle_name(kind: Kind, metadata: Json) -> str:
+    if "name" not in metadata:
+        if "generateName" not in metadata:
+            raise Invalid.of(kind, "", Cause.required("metadata.name", "name or generateName is required"))
+        suffix = "".join(secrets.choice("bcdfghjklmnpqrstvwxz2456789") for _ in range(5))
+        metadata["name"] = metadata["generateName"][:58] + suffix
+    name: str = metadata["name"]
+    if why := kind.name_problem(name):
+        raise Invalid.of(kind, name, Cause.invalid("metadata.name", name, why))
+    return name
+
+
+def _without(body: Json, *fields: str) -> Json:
+    return {field: value for field, value in body.items() if field not in fields}

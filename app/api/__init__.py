@@ -1,0 +1,1 @@
+"""HTTP only: the Kubernetes protocol, Berth's own routes, and access."""

@@ -1,0 +1,50 @@
+"""Puts the routes together."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from app import __version__
+from app.api.berth import probes
+from app.api.gate import Gate
+from app.api.responses import error_response
+from app.model.errors import ApiError, BadRequest, Invalid, MethodNotAllowed, NotFound, quoted
+from app.model.validation import cause_of
+from app.store.store import Store
+
+ROUTERS = (probes.router,)
+
+
+def create_app(store: Store) -> Gate:
+    routes = FastAPI(title="Berth", version=__version__, redoc_url=None, swagger_ui_oauth2_redirect_url=None)
+    routes.state.store = store
+    for router in ROUTERS:
+        routes.include_router(router)
+    for error in (ApiError, HTTPException, RequestValidationError):
+        routes.add_exception_handler(error, _as_status)
+    routes.add_exception_handler(Exception, _leave_to_gate)
+    return Gate(store, routes)
+
+
+async def _leave_to_gate(request: Request, error: Exception) -> Response:
+    raise error
+
+
+async def _as_status(request: Request, error: Any) -> Response:
+    if isinstance(error, RequestValidationError):
+        if any(each["type"] == "json_invalid" for each in error.errors()):
+            return error_response(BadRequest("the body is not valid JSON"))
+        faults: list[Any] = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+        causes = list(map(cause_of, faults))
+        error = Invalid.named("Request", "", request.url.path, causes)
+    elif isinstance(error.__cause__, ApiError) and isinstance(error, HTTPException):
+        error = error.__cause__  # raised while FastAPI was reading the body
+    elif isinstance(error, HTTPException):
+        path = quoted(request.url.path)
+        error = {
+            404: NotFound(f"the server could not find the requested resource {path}"),
+            405: MethodNotAllowed(f"{request.method} is not allowed on {path}"),
+        }.get(error.status_code, BadRequest(error.detail))
+    return error_response(error)

@@ -1,0 +1,1 @@
+"""Berth's own routes, one topic a file."""

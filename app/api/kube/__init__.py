@@ -1,0 +1,1 @@
+"""The Kubernetes protocol. Nothing here is special to one kind."""

@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Imports the server only for commands that need it."""

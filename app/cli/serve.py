@@ -1,0 +1,61 @@
+"""`berth serve`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.client.kubeconfig import default_data_dir
+
+
+def serve(
+    data_dir: Annotated[
+        Path | None, typer.Option(envvar="BERTH_DATA_DIR", help="Where the hub keeps its files.")
+    ] = None,
+    database_url: Annotated[
+        str | None,
+        typer.Option(envvar="BERTH_DATABASE_URL", help="Use this PostgreSQL instead of a private one."),
+    ] = None,
+    host: Annotated[str, typer.Option(envvar="BERTH_HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(envvar="BERTH_PORT", help="For browsers and curl.")] = 8480,
+    tls_port: Annotated[int, typer.Option(envvar="BERTH_TLS_PORT", help="For kubectl and the CLI.")] = 8443,
+    apply: Annotated[
+        Path | None, typer.Option(envvar="BERTH_APPLY", help="Load this file at start, statuses included.")
+    ] = None,
+    no_health_checks: Annotated[
+        bool,
+        typer.Option(
+            "--no-health-checks", envvar="BERTH_NO_HEALTH_CHECKS", help="Never taint a silent cluster."
+        ),
+    ] = False,
+) -> None:
+    """Run the hub."""
+    import uvloop
+    import yaml
+
+    from app.admission.apply import apply_objects
+    from app.model.errors import ApiError
+    from app.model.options import HubOptions
+    from app.server import hub
+    from app.server.settings import Settings
+    from app.store.database import CannotStart
+
+    async def on_start(started: hub.Started) -> None:
+        if apply:
+            objects = [each for each in yaml.safe_load_all(apply.read_bytes()) if each]
+            await started.store.write(lambda tx: apply_objects(tx, objects, "verbatim"))
+        print(f"Berth is at {started.url} and {started.credentials.server}", flush=True)
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("app").setLevel(logging.INFO)
+    options = HubOptions(health_checks=not no_health_checks)
+    try:
+        uvloop.run(
+            hub.serve(
+                Settings(data_dir or default_data_dir(), database_url, host, port, tls_port, options),
+                on_start,
+            )
+        )
+    except (CannotStart, ApiError) as error:
+        raise SystemExit(f"error: {error}") from None

@@ -1,0 +1,54 @@
+"""The hub's address and credentials, as a kubeconfig file holds them."""
+
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from platformdirs import user_data_path
+
+
+def default_data_dir() -> Path:
+    return user_data_path("berth")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    token: str
+    authority: str | None = None
+    """In PEM. None trusts the system's authorities."""
+
+
+def kubeconfig_text(credentials: Credentials, user: str = "admin") -> str:
+    cluster = {"server": credentials.server}
+    if credentials.authority:
+        cluster["certificate-authority-data"] = base64.b64encode(credentials.authority.encode()).decode()
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "berth",
+        "clusters": [{"name": "berth", "cluster": cluster}],
+        "users": [{"name": user, "user": {"token": credentials.token}}],
+        "contexts": [{"name": "berth", "context": {"cluster": "berth", "user": user}}],
+    }
+    return yaml.safe_dump(config, sort_keys=False)
+
+
+def read_kubeconfig(path: Path) -> Credentials:
+    """Raises OSError or ValueError."""
+    try:
+        config = yaml.safe_load(path.read_bytes())
+        context = next(
+            each["context"] for each in config["contexts"] if each["name"] == config["current-context"]
+        )
+        cluster = next(each["cluster"] for each in config["clusters"] if each["name"] == context["cluster"])
+        user = next(each["user"] for each in config["users"] if each["name"] == context["user"])
+        authority = cluster.get("certificate-authority-data")
+        return Credentials(
+            cluster["server"], user["token"], authority and base64.b64decode(authority).decode()
+        )
+    except (yaml.YAMLError, LookupError, TypeError, StopIteration):
+        raise ValueError(
+            f"{path} is not a kubeconfig whose current context has a server and a token"
+        ) from None

@@ -1,0 +1,1 @@
+"""Reactions to a change or to time. They run in the leading replica."""

@@ -1,0 +1,22 @@
+"""The controllers, which run in whichever replica holds the lease."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+
+from app.controllers import compaction, namespaces, scheduler
+from app.store.store import Store
+from app.store.tasks import running
+
+Controller = Callable[[Store, str], Awaitable[None]]
+"""Gets the store, and the lease holder that it must pass as `leader` with each write."""
+
+CONTROLLERS: dict[str, Controller] = {
+    "scheduler": scheduler.run,
+    "namespace clean-up": namespaces.run,
+    "compaction": compaction.run,
+}
+
+
+def lead(store: Store, leader: str) -> AbstractAsyncContextManager[None]:
+    return running({name: partial(controller, store, leader) for name, controller in CONTROLLERS.items()})

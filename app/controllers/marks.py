@@ -1,0 +1,192 @@
+"""Turns changes, and the passing of time, into marks on just the placements that read what changed."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from app.controllers.backlog import Backlog, Mark, Urgency
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, SCORE
+from app.model.objects import Key
+from app.scheduling.causes import cluster_cause
+from app.scheduling.deadlines import lapses
+from app.scheduling.facts import (
+    NO_SCORES,
+    RANKED_RESOURCES,
+    Cluster,
+    Scores,
+    cluster_of,
+    scores_of,
+    set_selector_of,
+)
+from app.scheduling.filters import Standing, standing_of, untolerated_taints
+from app.scheduling.placements import is_managed, is_scheduled
+from app.scheduling.policy import AddOn, Policy
+from app.store.records import Change
+from app.store.state import State
+from app.store.transaction import Progress
+
+KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT)
+
+
+class Marker:
+    """For one pass, from the progress `since` up to the state as it is `now`."""
+
+    def __init__(self, state: State, backlog: Backlog, since: Progress, now: float, deadline: float) -> None:
+        self._state, self._backlog, self._since, self._now = state, backlog, since, now
+        self._placements = state.placements
+        self._marked: set[Policy] = set()
+        self.deadline = deadline
+        """Nothing lapses before this time."""
+
+    def notice(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            old, new, name = change.old, change.new, change.record.name
+            if change.kind is CLUSTER:
+                before, after = (cluster_of(record.body) if record else None for record in (old, new))
+                if before != after:
+                    self._cluster(name, before, after, cluster_cause(name, before, after))
+                    if after and after.taints:
+                        self.deadline = -math.inf
+            elif change.kind is SCORE:
+                scores = [scores_of(record.body) if record else NO_SCORES for record in (old, new)]
+                self._scores(change.record.namespace, name, scores[0], scores[1], "changed")
+                self.deadline = min(self.deadline, scores[1].valid_until)
+            elif change.kind is CLUSTER_SET:
+                if not (old and new and set_selector_of(old.body) == set_selector_of(new.body)):
+                    bound = {space for space, sets in self._state.fleet.bindings.items() if name in sets}
+                    happening = (
+                        "changed its selector" if old and new else "was created" if new else "was deleted"
+                    )
+                    self._reach(bound, name, f"set {name} {happening}")
+            elif change.kind is BINDING:
+                if not (old and new):
+                    self._reach(
+                        {change.record.namespace}, name, f"set {name} was {'bound' if new else 'unbound'}"
+                    )
+            elif change.kind is PLACEMENT:
+                self._placement(change)
+        if self._now >= self.deadline:
+            self._time()
+
+    def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
+        self._backlog.add(keys, Mark(urgency, cause, self._since), self._placements.entries)
+
+    def mark_policy(self, policy: Policy, cause: str) -> None:
+        keys = self._placements.by_policy[policy]
+        wanting = keys if policy.count is None else keys & self._placements.unsatisfied
+        self.mark(wanting, Urgency.SHORT, cause)
+        self.mark(keys.difference(self._backlog.marks), Urgency.RERANK, cause)
+        self._marked.add(policy)
+
+    def _mark_unsatisfied(self, policy: Policy, cause: str) -> None:
+        """Their decisions stand, but their reasons and messages count the candidates."""
+        self.mark(self._placements.by_policy[policy] & self._placements.unsatisfied, Urgency.RERANK, cause)
+
+    def _unmarked(self) -> list[Policy]:
+        return [policy for policy in self._placements.by_policy if policy not in self._marked]
+
+    def _standing(self, policy: Policy, cluster: Cluster | None, now: float) -> Standing:
+        standing = standing_of(self._state.fleet, policy, cluster, now, self._state.cel)
+        # A misconfigured placement reads only whether a cluster is a candidate.
+        return Standing.PASSES if standing and policy.all_mistakes(self._state.cel) else standing
+
+    def _placement(self, change: Change) -> None:
+        old, new, key = change.old, change.new, change.record.key
+        if not (new and (entry := self._placements.entries.get(key))):
+            return
+        if (
+            old
+            and is_managed(old.body)
+            and old.body["metadata"]["generation"] == new.body["metadata"]["generation"]
+        ):
+            return
+        if entry.policy.tolerations:
+            self.deadline = -math.inf
+        current = self._state.objects.get(PLACEMENT, *key)
+        if old and not is_managed(old.body):
+            self.mark([key], Urgency.SHORT, "scheduling was turned on")
+        elif current and not is_scheduled(current.body):
+            self.mark([key], Urgency.SHORT, "its spec changed" if old else "it was created")
+        elif not old and is_scheduled(new.body):
+            # It was imported with its decisions, which already allow for everything before it.
+            self._backlog.marks.pop(key, None)
+            self._marked.discard(entry.policy)
+
+    def _cluster(self, name: str, old: Cluster | None, new: Cluster | None, cause: str) -> None:
+        entries = self._placements.entries
+        holders: dict[Policy, list[Key]] = {}
+        for key in self._state.holdings.holders.get(name, ()):
+            if key in entries:
+                holders.setdefault(entries[key].policy, []).append(key)
+        for policy, keys in holders.items():
+            if self._standing(policy, new, self._now) <= Standing.BARRED:
+                self.mark(keys, Urgency.LOST, cause)
+
+        for policy in self._unmarked():
+            before, after = (
+                self._standing(policy, old, self._since.time),
+                self._standing(policy, new, self._now),
+            )
+            if max(before, after) > Standing.BARRED and (
+                before != after or _read(policy, old) != _read(policy, new)
+            ):
+                self.mark_policy(policy, cause)
+            elif before != after or (
+                before in (Standing.BARRED, Standing.BARRED_IF_NEW)
+                and old
+                and new
+                and untolerated_taints(policy, old, self._since.time)
+                != untolerated_taints(policy, new, self._now)
+            ):
+                self._mark_unsatisfied(policy, cause)
+
+    def _scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
+        cluster = self._state.fleet.clusters.get(name)
+        changed = {
+            AddOn(resource, score)
+            for score in old.values.keys() | new.values.keys()
+            if old.value(score, self._since.time) != new.value(score, self._now)
+        }
+        if not (cluster and changed):
+            return
+        for policy in self._unmarked():
+            ranks = policy.count is not None or policy.sort_by_score or policy.constraints
+            reads = ranks and not changed.isdisjoint(policy.weights)
+            if reads and self._standing(policy, cluster, self._now) > Standing.BARRED:
+                self.mark_policy(policy, f"the score {resource} of cluster {name} {happening}")
+
+    def _reach(self, namespaces: set[str], cluster_set: str, cause: str) -> None:
+        for policy in self._unmarked():
+            if policy.namespace not in namespaces:
+                continue
+            if not policy.cluster_sets or cluster_set in policy.cluster_sets:
+                self.mark_policy(policy, cause)
+            else:
+                self._mark_unsatisfied(policy, cause)
+
+    def _time(self) -> None:
+        fleet = self._state.fleet
+        clusters, scores, self.deadline = lapses(
+            fleet, self._placements.by_policy, self._since.time, self._now
+        )
+        for name in clusters:
+            cluster = fleet.clusters[name]
+            self._cluster(name, cluster, cluster, f"the toleration of a taint on cluster {name} ran out")
+        for name, resource in scores:
+            self._scores(
+                name, resource, fleet.scores[resource][name], fleet.scores[resource][name], "expired"
+            )
+
+
+def _read(policy: Policy, cluster: Cluster | None) -> list[object]:
+    """What ranking, spreading and grouping read from a cluster that passes the filters."""
+    if cluster is None:
+        return []
+    return [
+        *(
+            cluster.ranked.get(resource)
+            for name, resource in RANKED_RESOURCES.items()
+            if name in policy.weights
+        ),
+        *(constraint.domain(cluster) for constraint in policy.constraints),
+        *(selector.selects(cluster) for _, selector in policy.groups),
+    ]

@@ -1,0 +1,49 @@
+"""Empties a deleted namespace, a little at a time, and then removes it."""
+
+from functools import partial
+from itertools import islice
+
+from app.admission import writes
+from app.model.kinds import KINDS, NAMESPACE, PLACEMENT
+from app.model.objects import is_terminating
+from app.store.store import Store
+from app.store.transaction import Transaction
+
+DELETES_A_BATCH = 100
+# Placements first: were their bindings or pages to go before them, they would be rescheduled or restored.
+_ORDER = (PLACEMENT, *(kind for kind in KINDS if kind.namespaced and kind is not PLACEMENT))
+
+
+async def run(store: Store, leader: str) -> None:
+    with store.feed(NAMESPACE, *_ORDER) as feed:
+        terminating = {
+            each.name for each in store.mirror.objects.each(NAMESPACE) if b"Terminating" in each.json
+        }
+        due = set(terminating)
+        while True:
+            for change in feed.drain():
+                if change.kind is not NAMESPACE:
+                    due.add(change.record.namespace)
+                elif change.new and is_terminating(change.new.body):
+                    terminating.add(change.new.name)
+                    due.add(change.new.name)
+                else:
+                    terminating.discard(change.record.name)
+            due &= terminating
+            if not due:
+                await feed.wait()
+                continue
+            await store.write(partial(_empty, name=due.pop()), leader=leader)
+
+
+def _empty(tx: Transaction, name: str) -> None:
+    namespace = tx.get(NAMESPACE, "", name)
+    if not (namespace and is_terminating(namespace.body)):
+        return
+    for kind in _ORDER:
+        left = (each for each in tx.state.objects.each(kind, name) if not is_terminating(each.body))
+        if records := list(islice(left, DELETES_A_BATCH)):
+            for record in records:
+                writes.delete(tx, record)
+            return
+    writes.delete(tx, namespace)

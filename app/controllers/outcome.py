@@ -1,0 +1,172 @@
+"""Runs one placement, and writes its pages and its status together."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from app.model.kinds import DECISION, PLACEMENT
+from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
+from app.model.objects import Json, dig, labels_of, new_condition
+from app.model.times import parse_time, timestamp
+from app.scheduling.conditions import misconfiguration, satisfaction
+from app.scheduling.engine import Decision, decide
+from app.scheduling.pages import Group, Page, groups_of, pages_of, write_order
+from app.scheduling.placements import is_scheduled
+from app.scheduling.policy import Policy
+from app.store.records import Record
+from app.store.state import State, clusters_on
+from app.store.transaction import Transaction
+
+
+class Outcome(NamedTuple):
+    gains: list[str]
+    loses: list[str]
+    scores_due: float | None = None
+    """When to run again, to write scores that `scoreRateLimit` has held back."""
+
+
+def decide_now(state: State, placement: Record, now: float, *, rebalance: bool = False) -> Decision:
+    """For a placement that the scheduler manages."""
+    key = placement.key
+    return decide(
+        state.fleet,
+        state.placements.entries[key].policy,
+        state.holdings.held_by(key),
+        now,
+        cel=state.cel,
+        room=state.room_for(key),
+        new_spec=not is_scheduled(placement.body),
+        rebalance=rebalance,
+    )
+
+
+def schedule(tx: Transaction, placement: Record, cause: str, *, rebalance: bool = False) -> Outcome:
+    """An unchanged outcome writes nothing."""
+    state = tx.state
+    policy = state.placements.entries[placement.key].policy
+    held = set(state.holdings.held_by(placement.key))
+    decision = decide_now(state, placement, tx.now, rebalance=rebalance)
+    selected, stored = decision.selected, state.pages(placement.key)
+    groups = _kept_groups(stored, selected) if decision.mistakes else groups_of(state.fleet, policy, selected)
+    pages = pages_of(placement.name, groups)
+
+    scores: Mapping[str, int] = {}
+    scores_due, scored_at = None, dig(placement.body, "status", "lastScoreUpdateTime")
+    if policy.sort_by_score:
+        scores = _stored_scores(stored)
+        same_groups = _group_names(groups) == _group_names(_kept_groups(stored, dict.fromkeys(held, 0)))
+        due = score_deadline(policy, placement.body)
+        if decision.mistakes or (scores == selected and scored_at):
+            pass
+        elif same_groups and is_scheduled(placement.body) and not rebalance and tx.now < due:
+            pages, scores_due = pages_of(placement.name, _kept_groups(stored, selected)), due
+        else:
+            scores, scored_at = selected, timestamp(tx.now)
+
+    _write_pages(tx, placement, stored, pages, scores)
+    status = _status(tx, placement.body, policy, decision, pages)
+    if policy.sort_by_score and scored_at:
+        status["lastScoreUpdateTime"] = scored_at
+    if status != placement.body.get("status"):
+        tx.put(PLACEMENT, {**placement.body, "status": status})
+    return Outcome(sorted(selected.keys() - held), sorted(held - selected.keys()), scores_due)
+
+
+def score_deadline(policy: Policy, placement: Json) -> float:
+    """The earliest time at which a change of scores alone may be written."""
+    last = dig(placement, "status", "lastScoreUpdateTime")
+    return parse_time(last) + policy.score_rate_limit if last else 0.0
+
+
+def _kept_groups(stored: Mapping[str, Record], selected: Mapping[str, int]) -> list[Group]:
+    """The groups as they stand, less the clusters that are no longer selected."""
+    groups: dict[str, Group] = {}
+    for page in stored.values():
+        labels = labels_of(page.body)
+        group = groups.setdefault(
+            labels.get(GROUP_INDEX_LABEL, ""), Group(labels.get(GROUP_NAME_LABEL, ""), [])
+        )
+        group.clusters.extend(cluster for cluster in clusters_on(page.body) if cluster in selected)
+    return [group for group in groups.values() if group.clusters]
+
+
+def _group_names(groups: list[Group]) -> dict[str, str]:
+    return {cluster: group.name for group in groups for cluster in group.clusters}
+
+
+def _stored_scores(stored: Mapping[str, Record]) -> dict[str, int]:
+    entries = (entry for page in stored.values() for entry in dig(page.body, "status", "decisions") or ())
+    return {entry["clusterName"]: entry["score"] for entry in entries if "score" in entry}
+
+
+def _write_pages(
+    tx: Transaction,
+    placement: Record,
+    stored: Mapping[str, Record],
+    pages: dict[str, Page],
+    scores: Mapping[str, int],
+) -> None:
+    owner = {
+        "apiVersion": PLACEMENT.api_version,
+        "kind": PLACEMENT.name,
+        "name": placement.name,
+        "uid": placement.body["metadata"]["uid"],
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+    old = {name: clusters_on(page.body) for name, page in stored.items()}
+    for name, passing_through in write_order(old, {name: page.clusters for name, page in pages.items()}):
+        current = tx.get(DECISION, placement.namespace, name)
+        if name not in pages:
+            tx.remove(stored[name])
+            continue
+        page = pages[name]
+        metadata: Json = (
+            current.body["metadata"] if current else {"name": name, "namespace": placement.namespace}
+        )
+        labels = {
+            **metadata.get("labels", {}),
+            PLACEMENT_LABEL: placement.name,
+            GROUP_INDEX_LABEL: str(page.group_index),
+            GROUP_NAME_LABEL: page.group_name,
+        }
+        decisions = [
+            {"clusterName": cluster, "reason": "", "score": scores[cluster]}
+            if cluster in scores
+            else {"clusterName": cluster, "reason": ""}
+            for cluster in page.clusters + passing_through
+        ]
+        body = {
+            "apiVersion": DECISION.api_version,
+            "kind": DECISION.name,
+            "metadata": {**metadata, "labels": labels, "ownerReferences": [owner]},
+            "status": {"decisions": decisions},
+        }
+        tx.put(DECISION, body)
+
+
+def _status(
+    tx: Transaction, placement: Json, policy: Policy, decision: Decision, pages: dict[str, Page]
+) -> Json:
+    groups: dict[int, Json] = {}
+    for name, (index, group_name, clusters) in pages.items():
+        empty = {
+            "decisionGroupIndex": index,
+            "decisionGroupName": group_name,
+            "decisions": [],
+            "clusterCount": 0,
+        }
+        group = groups.setdefault(index, empty)
+        group["decisions"].append(name)
+        group["clusterCount"] += len(clusters)
+    status: Json = {
+        # PlacementSatisfied is first because clusteradm shows only the first condition.
+        "conditions": [
+            new_condition(placement, SATISFIED, *satisfaction(tx.state.fleet, policy, decision), tx.now),
+            new_condition(placement, MISCONFIGURED, *misconfiguration(decision), tx.now),
+        ],
+        "numberOfSelectedClusters": len(decision.selected),
+        "decisionGroups": list(groups.values()),
+    }
+    if decision.refusals:
+        status["waitingFor"] = sorted({refusal.limit for refusal in decision.refusals})
+    return status

@@ -1,0 +1,87 @@
+"""One private PostgreSQL for the test process, and a new database and hub for each test that asks."""
+
+import asyncio
+import itertools
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from hypothesis import settings
+
+from app.admission import rules
+from app.admission.bootstrap import bootstrap
+from app.model.options import HubOptions
+from app.store.private import PrivatePostgres
+from app.store.store import Store
+
+pytest.register_assert_rewrite("tests.harness")
+from tests.harness import Hub, sql  # noqa: E402
+
+settings.register_profile("berth", derandomize=True, deadline=None, database=None)
+settings.load_profile("berth")
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """Call it for the URL of an empty database."""
+    postgres = PrivatePostgres(tmp_path_factory.mktemp("postgres"))
+    asyncio.run(postgres.start())
+    numbers = itertools.count()
+
+    def create():
+        name = f"test_{next(numbers)}"
+        sql(postgres.url, f"CREATE DATABASE {name}")
+        return postgres.url.replace("/postgres?", f"/{name}?")
+
+    yield create
+    asyncio.run(postgres.stop())
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture
+async def store(database_url):
+    """A store in this process, with no controllers."""
+    async with Store(database_url, HubOptions(health_checks=False), rules.settle).open() as opened:
+        await opened.write(bootstrap)
+        yield opened
+
+
+@contextmanager
+def _hubs(tmp_path_factory, database_url):
+    with ExitStack() as stack:
+
+        def start(*flags, health_checks=False, database_url=database_url):
+            flags = flags if health_checks else ("--no-health-checks", *flags)
+            hub = Hub(tmp_path_factory.mktemp("hub") / "data", database_url, *flags)
+            stack.callback(hub.kill)
+            return hub.start()
+
+        yield start
+
+
+@pytest.fixture
+def start_hub(tmp_path_factory, database_url):
+    """Call it with flags for `berth serve`. Hubs that one test starts are replicas on one database."""
+    with _hubs(tmp_path_factory, database_url) as start:
+        yield start
+
+
+@pytest.fixture
+def hub(start_hub):
+    """A hub of the test's own, without health checks. Starting one takes a second or two."""
+    return start_hub()
+
+
+@pytest.fixture(scope="module")
+def start_shared_hub(tmp_path_factory, new_database):
+    with _hubs(tmp_path_factory, new_database()) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def shared_hub(start_shared_hub):
+    """One hub for a whole file, whose tests keep apart by names."""
+    return start_shared_hub()
