@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from app.admission import clusters, namespaces, placements, sets
-from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
+from app.admission import autoscalers, clusters, namespaces, placements, sets
+from app.model.kinds import AUTOSCALER, BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
 from app.model.objects import Json
 from app.store.records import Record
 from app.store.transaction import Transaction
@@ -22,6 +22,7 @@ PREPARE: dict[Kind, tuple[Prepare, ...]] = {
     BINDING: (sets.prepare_binding,),
     PLACEMENT: (placements.warn_of_mistakes,),
     DECISION: (placements.refuse_page_finalizers,),
+    AUTOSCALER: (autoscalers.prepare,),
 }
 FOLLOW: dict[Kind, tuple[Follow, ...]] = {
     NAMESPACE: (namespaces.keep_default,),

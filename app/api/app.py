@@ -7,14 +7,44 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from app import __version__
-from app.api.berth import probes
+from app.api.berth import (
+    apply,
+    dashboard,
+    explain,
+    gitops,
+    heartbeat,
+    history,
+    metrics,
+    overview,
+    probes,
+    quota,
+    sessions,
+    tokens,
+    what_if,
+)
 from app.api.gate import Gate
+from app.api.kube import routes as kube
 from app.api.responses import error_response
 from app.model.errors import ApiError, BadRequest, Invalid, MethodNotAllowed, NotFound, quoted
 from app.model.validation import cause_of
 from app.store.store import Store
 
-ROUTERS = (probes.router,)
+ROUTERS = (
+    apply.router,
+    explain.router,
+    what_if.router,
+    history.router,
+    quota.router,
+    heartbeat.router,
+    gitops.router,
+    overview.router,
+    tokens.router,
+    sessions.router,
+    dashboard.router,
+    probes.router,
+    metrics.router,
+    kube.router,
+)
 
 
 def create_app(store: Store) -> Gate:
@@ -22,6 +52,7 @@ def create_app(store: Store) -> Gate:
     routes.state.store = store
     for router in ROUTERS:
         routes.include_router(router)
+    kube.document(routes)
     for error in (ApiError, HTTPException, RequestValidationError):
         routes.add_exception_handler(error, _as_status)
     routes.add_exception_handler(Exception, _leave_to_gate)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from app.client.kubeconfig import default_data_dir
+from app.model.times import parse_duration
 
 
 def serve(
@@ -23,6 +24,9 @@ def serve(
     apply: Annotated[
         Path | None, typer.Option(envvar="BERTH_APPLY", help="Load this file at start, statuses included.")
     ] = None,
+    sync_period: Annotated[
+        str, typer.Option(envvar="BERTH_SYNC_PERIOD", help="How often the audit runs.")
+    ] = "5m",
     no_health_checks: Annotated[
         bool,
         typer.Option(
@@ -32,24 +36,17 @@ def serve(
 ) -> None:
     """Run the hub."""
     import uvloop
-    import yaml
 
-    from app.admission.apply import apply_objects
+    from app.cli.startup import on_start
     from app.model.errors import ApiError
     from app.model.options import HubOptions
     from app.server import hub
     from app.server.settings import Settings
     from app.store.database import CannotStart
 
-    async def on_start(started: hub.Started) -> None:
-        if apply:
-            objects = [each for each in yaml.safe_load_all(apply.read_bytes()) if each]
-            await started.store.write(lambda tx: apply_objects(tx, objects, "verbatim"))
-        print(f"Berth is at {started.url} and {started.credentials.server}", flush=True)
-
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("app").setLevel(logging.INFO)
-    options = HubOptions(health_checks=not no_health_checks)
+    options = HubOptions(health_checks=not no_health_checks, sync_period=parse_duration(sync_period))
     try:
         uvloop.run(
             hub.serve(

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 
-from app.controllers import compaction, namespaces, scheduler
+from app.controllers import audit, autoscaler, compaction, health, history, namespaces, scheduler
 from app.store.store import Store
 from app.store.tasks import running
 
@@ -14,6 +14,10 @@ Controller = Callable[[Store, str], Awaitable[None]]
 CONTROLLERS: dict[str, Controller] = {
     "scheduler": scheduler.run,
     "namespace clean-up": namespaces.run,
+    "health": health.run,
+    "autoscaler": autoscaler.run,
+    "audit": audit.run,
+    "history clean-up": history.run,
     "compaction": compaction.run,
 }
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, SCORE
 from app.model.objects import Key
@@ -24,7 +25,7 @@ from app.store.records import Change
 from app.store.state import State
 from app.store.transaction import Progress
 
-KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT)
+KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT, *waiters.KINDS_READ)
 
 
 class Marker:
@@ -64,6 +65,8 @@ class Marker:
                     )
             elif change.kind is PLACEMENT:
                 self._placement(change)
+        for keys, cause in waiters.woken(self._state, changes):
+            self.mark(keys, Urgency.SHORT, cause)
         if self._now >= self.deadline:
             self._time()
 

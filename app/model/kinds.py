@@ -194,7 +194,19 @@ AUTOSCALER = Kind(
 )
 
 # The kinds that the API serves. Each comes after those that it depends on.
-KINDS = (NAMESPACE, CLUSTER_SET, CLUSTER, BINDING, SCORE, PLACEMENT, DECISION)
+KINDS = (
+    NAMESPACE,
+    CLUSTER_SET,
+    CLUSTER,
+    BINDING,
+    SCORE,
+    RESOURCE_QUOTA,
+    CLUSTER_RESOURCE_QUOTA,
+    SET_QUOTA,
+    PLACEMENT,
+    DECISION,
+    AUTOSCALER,
+)
 
 # Tokens are in the log, though not served as a kind, so that revoking one is ordered with every other write.
 TOKEN = Kind("Token", "berth.dev", "v1", "tokens", "")

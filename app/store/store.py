@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from app.cel.evaluator import Evaluator
 from app.model.kinds import Kind
 from app.model.options import HubOptions
 from app.store import log
@@ -26,6 +27,7 @@ class Store:
         """`settle` ends each batch, and writes the statuses that follow from it."""
         self.database = Database(url)
         self.options = options
+        self.cel = Evaluator()
         self._link = Link(self.database, "writer", log.WRITER_SETTINGS)
         self._replica = Replica()
         self._bus = Bus(self._replica, self.database, self._link)
@@ -44,6 +46,7 @@ class Store:
         finally:
             self._link.close()
             self._bus.close()
+            await self.cel.close()
             await self.database.close()
 
     @property

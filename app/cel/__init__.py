@@ -1,0 +1,1 @@
+"""CEL predicates, evaluated in a worker process."""

@@ -1,0 +1,5 @@
+class Evaluator:
+    """One for each replica."""
+
+    async def close(self) -> None:
+        pass

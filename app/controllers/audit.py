@@ -1,0 +1,5 @@
+from app.store.store import Store
+
+
+async def run(store: Store, leader: str) -> None:
+    pass

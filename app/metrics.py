@@ -1,0 +1,15 @@
+"""The measurements that the hub's parts record as they work."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+SCHEDULING = Histogram("berth_scheduling_duration_seconds", "Time to run one placement.", buckets=SECONDS)
+DECISION_LAG = Histogram(
+    "berth_decision_lag_seconds", "Time from a change to the commit of its run.", buckets=SECONDS
+)
+BACKLOG = Gauge("berth_scheduler_queue_depth", "Placements that are waiting to run.")
+AUDITS = Counter("berth_audits", "Audits that have finished.")
+AUDIT_REPAIRS = Counter("berth_audit_repairs", "Faults that the audit has repaired.", ["what"])
+BRAKE = Gauge("berth_health_brake", "1 while so many clusters are silent that none is failed over.")
+BRAKES = Counter("berth_health_brakes", "Times that the brake has come on.")

@@ -1,0 +1,5 @@
+from app.model.base import Resource
+
+
+class HorizontalPodAutoscaler(Resource):
+    pass
