@@ -1,6 +1,7 @@
 """`berth serve`."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -51,7 +52,7 @@ def serve(
         uvloop.run(
             hub.serve(
                 Settings(data_dir or default_data_dir(), database_url, host, port, tls_port, options),
-                on_start,
+                partial(on_start, apply=apply),
             )
         )
     except (CannotStart, ApiError) as error:
