@@ -1,0 +1,289 @@
+# A small fleet to try Berth on: twelve clusters in three sets, two teams, a quota and five placements.
+# The clusters are an inventory (berth.dev/health: external), so they need no agent to stay available.
+apiVersion: v1
+kind: Namespace
+metadata: {name: shop, labels: {team: retail}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: research, labels: {team: ml}}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSet
+metadata: {name: prod}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSet
+metadata: {name: staging}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSet
+metadata: {name: edge}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: global, namespace: default}
+spec: {clusterSet: global}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: prod, namespace: shop}
+spec: {clusterSet: prod}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: staging, namespace: shop}
+spec: {clusterSet: staging}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: edge, namespace: shop}
+spec: {clusterSet: edge}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: prod, namespace: research}
+spec: {clusterSet: prod}
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: frankfurt-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: aws, region: eu}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://frankfurt-1.example.com:6443"}]
+status:
+  capacity: {cpu: "96", memory: 384Gi}
+  allocatable: {cpu: "89", memory: 360Gi}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: eu-central-1a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: frankfurt-2
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: aws, region: eu}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://frankfurt-2.example.com:6443"}]
+status:
+  capacity: {cpu: "64", memory: 256Gi}
+  allocatable: {cpu: "59", memory: 240Gi}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: eu-central-1b}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: dublin-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: azure, region: eu}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://dublin-1.example.com:6443"}]
+status:
+  capacity: {cpu: "48", memory: 192Gi}
+  allocatable: {cpu: "44", memory: 180Gi}
+  version: {kubernetes: v1.33.5}
+  clusterClaims: [{name: zone, value: northeurope-1}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: virginia-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: aws, region: us}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://virginia-1.example.com:6443"}]
+status:
+  capacity: {cpu: "128", memory: 512Gi}
+  allocatable: {cpu: "119", memory: 480Gi}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: us-east-1a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: oregon-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: gcp, region: us}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://oregon-1.example.com:6443"}]
+status:
+  capacity: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "89", memory: 720Gi, nvidia.com/gpu: "8"}
+  version: {kubernetes: v1.33.5}
+  clusterClaims: [{name: zone, value: us-west1-b}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: iowa-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: gcp, region: us}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://iowa-1.example.com:6443"}]
+status:
+  capacity: {cpu: "64", memory: 512Gi, nvidia.com/gpu: "4"}
+  allocatable: {cpu: "59", memory: 480Gi, nvidia.com/gpu: "4"}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: us-central1-a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: singapore-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: azure, region: ap}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://singapore-1.example.com:6443"}]
+status:
+  capacity: {cpu: "48", memory: 192Gi}
+  allocatable: {cpu: "44", memory: 180Gi}
+  version: {kubernetes: v1.33.5}
+  clusterClaims: [{name: zone, value: southeastasia-1}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: tokyo-1
+  labels: {cluster.open-cluster-management.io/clusterset: prod, env: prod, cloud: aws, region: ap}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://tokyo-1.example.com:6443"}]
+  taints: [{key: maintenance, value: upgrade, effect: NoSelect}]
+status:
+  capacity: {cpu: "64", memory: 256Gi}
+  allocatable: {cpu: "59", memory: 240Gi}
+  version: {kubernetes: v1.32.9}
+  clusterClaims: [{name: zone, value: ap-northeast-1a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: staging-eu
+  labels: {cluster.open-cluster-management.io/clusterset: staging, env: staging, cloud: aws, region: eu}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://staging-eu.example.com:6443"}]
+status:
+  capacity: {cpu: "24", memory: 96Gi}
+  allocatable: {cpu: "22", memory: 90Gi}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: eu-central-1a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: staging-us
+  labels: {cluster.open-cluster-management.io/clusterset: staging, env: staging, cloud: gcp, region: us}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://staging-us.example.com:6443"}]
+status:
+  capacity: {cpu: "16", memory: 64Gi}
+  allocatable: {cpu: "14", memory: 60Gi}
+  version: {kubernetes: v1.34.1}
+  clusterClaims: [{name: zone, value: us-central1-a}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: store-lisbon
+  labels: {cluster.open-cluster-management.io/clusterset: edge, env: edge, cloud: on-prem, region: eu}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://store-lisbon.example.com:6443"}]
+status:
+  capacity: {cpu: "8", memory: 32Gi}
+  allocatable: {cpu: "7", memory: 30Gi}
+  version: {kubernetes: v1.32.9}
+  clusterClaims: [{name: zone, value: lisbon}]
+---
+apiVersion: cluster.open-cluster-management.io/v1
+kind: ManagedCluster
+metadata:
+  name: store-osaka
+  labels: {cluster.open-cluster-management.io/clusterset: edge, env: edge, cloud: on-prem, region: ap}
+  annotations: {berth.dev/health: external}
+spec:
+  hubAcceptsClient: true
+  managedClusterClientConfigs: [{url: "https://store-osaka.example.com:6443"}]
+status:
+  capacity: {cpu: "8", memory: 32Gi}
+  allocatable: {cpu: "7", memory: 30Gi}
+  version: {kubernetes: v1.32.9}
+  clusterClaims: [{name: zone, value: osaka}]
+---
+apiVersion: berth.dev/v1
+kind: ClusterSetQuota
+metadata: {name: prod}
+spec:
+  clusterSet: prod
+  hard: {requests.cpu: "160", requests.memory: 640Gi, requests.nvidia.com/gpu: "6"}
+---
+# Everywhere, even on a cluster that is down for maintenance.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: monitoring, namespace: default}
+spec:
+  tolerations: [{operator: Exists}]
+  demand: {requests.cpu: 500m, requests.memory: 1Gi}
+---
+# One production cluster in each region.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: storefront, namespace: shop}
+spec:
+  clusterSets: [prod]
+  numberOfClusters: 3
+  spreadPolicy:
+    spreadConstraints: [{topologyKey: region, topologyKeyType: Label}]
+  demand: {requests.cpu: "16", requests.memory: 48Gi}
+---
+# The two largest production clusters in Europe.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: payments, namespace: shop}
+spec:
+  clusterSets: [prod]
+  numberOfClusters: 2
+  predicates:
+    - requiredClusterSelector:
+        labelSelector: {matchLabels: {region: eu}}
+  prioritizerPolicy:
+    configurations: [{scoreCoordinate: {builtIn: ResourceAllocatableCPU}, weight: 3}]
+  demand: {requests.cpu: "8", requests.memory: 32Gi}
+---
+# Staging first, then the stores.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: checkout, namespace: shop}
+spec:
+  clusterSets: [staging, edge]
+  decisionStrategy:
+    groupStrategy:
+      decisionGroups:
+        - groupName: canary
+          groupClusterSelector:
+            labelSelector: {matchLabels: {env: staging}}
+  demand: {requests.cpu: "2", requests.memory: 4Gi}
+---
+# Asks for more GPUs than the quota on prod allows, so it waits for its second cluster.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: training, namespace: research}
+spec:
+  numberOfClusters: 2
+  demand: {requests.cpu: "24", requests.memory: 192Gi, requests.nvidia.com/gpu: "4"}
