@@ -1,24 +1,130 @@
-"""Bearer tokens. Only a token's hash is stored, as the name of its record."""
+"""Bearer tokens, and the sessions and sign-in codes that stand for one.
+
+Each is a record whose name is the hash of its secret, and whose namespace says which of the three it is.
+Being in the log, they are valid on every replica, and a revocation is ordered with every other write.
+"""
 
 import hashlib
+import math
 import secrets
+import time
+from typing import NamedTuple
 
+from app.model.errors import AlreadyExists, Forbidden, NotFound, Unauthorized
 from app.model.kinds import TOKEN
 from app.model.objects import Json
 from app.store.records import Objects, Record
 from app.store.transaction import Transaction
 
+MOST_TOKENS = 25_000
+MOST_SWEPT = 100
 
-def _digest(token: str) -> str:
+
+class StandIn(NamedTuple):
+    """A kind of short-lived secret that stands for a token. Past either bound, the oldest gives way."""
+
+    namespace: str
+    seconds: int
+    most_per_token: int
+    most: int
+
+
+CODE = StandIn("codes", 15 * 60, 10, 1000)
+SESSION = StandIn("sessions", 30 * 86400, 50, 2000)
+
+
+def _digest(secret: str) -> str:
     # 256 random bits cannot be guessed, so a slow hash would add nothing.
-    return hashlib.sha256(token.encode()).hexdigest()
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def expiry_of(record: Record) -> float:
+    expires: float = record.body["spec"].get("expires", math.inf)
+    return expires
+
+
+def _live(record: Record | None, now: float) -> Record | None:
+    return record if record and now < expiry_of(record) else None
 
 
 def find(objects: Objects, token: str) -> Record | None:
-    return objects.get(TOKEN, "", _digest(token))
+    """None unless the token is valid now."""
+    return _live(objects.get(TOKEN, "", _digest(token)), time.time())
+
+
+def find_stand_in(objects: Objects, kind: StandIn, secret: str) -> tuple[Record, Record] | None:
+    """Its record and its token's, while both are valid."""
+    now = time.time()
+    record = _live(objects.get(TOKEN, kind.namespace, _digest(secret)), now)
+    token = record and _live(objects.get(TOKEN, "", record.body["spec"]["token"]), now)
+    return (record, token) if record and token else None
+
+
+def live_tokens(objects: Objects, now: float) -> list[Record]:
+    return [record for record in objects.each(TOKEN, "") if now < expiry_of(record)]
 
 
 def mint(tx: Transaction, spec: Json) -> str:
+    """`spec` has a name and a role, and may have namespaces, a cluster, and `expires` in epoch seconds."""
+    expired = []
+    for record in tx.state.objects.each(TOKEN, ""):
+        other = record.body["spec"]
+        if other.get("expires", math.inf) <= tx.now:
+            expired.append(record)
+        elif other["name"] == spec["name"]:
+            raise AlreadyExists.of(TOKEN, spec["name"], terminating=False)
+    # An admin's is exempt, so that an operator can always get back in.
+    if tx.state.objects.count(TOKEN, "") - len(expired) >= MOST_TOKENS and spec["role"] != "admin":
+        raise Forbidden.of(TOKEN, spec["name"], f"a hub keeps at most {MOST_TOKENS} tokens; revoke some")
+    _remove_tokens(tx, expired[:MOST_SWEPT])
     token = f"berth_{secrets.token_urlsafe(32)}"
-    tx.put(TOKEN, {"kind": TOKEN.name, "metadata": {"name": _digest(token)}, "spec": spec})
+    _put(tx, "", token, spec)
     return token
+
+
+def revoke(tx: Transaction, name: str) -> None:
+    found = [each for each in live_tokens(tx.state.objects, tx.now) if each.body["spec"]["name"] == name]
+    if not found:
+        raise NotFound.of(TOKEN, name)
+    _remove_tokens(tx, found)
+
+
+def sign_in_code(tx: Transaction, token: str) -> str:
+    """A code that starts one session for the token."""
+    if (record := find(tx.state.objects, token)) is None:
+        raise Unauthorized("the token is no longer valid")
+    return issue(tx, CODE, record)
+
+
+def issue(tx: Transaction, kind: StandIn, token: Record) -> str:
+    live = []
+    for record in sorted(tx.state.objects.each(TOKEN, kind.namespace), key=lambda each: -each.created):
+        if _live(record, tx.now):
+            live.append(record)
+        else:
+            tx.remove(record)
+    own = [record for record in live if record.body["spec"]["token"] == token.name]
+    for record in own[kind.most_per_token - 1 :] or live[kind.most - 1 :]:
+        tx.remove(record)
+    secret = secrets.token_urlsafe(32)
+    expires = min(tx.now + kind.seconds, expiry_of(token))
+    _put(tx, kind.namespace, secret, {"token": token.name, "expires": expires})
+    return secret
+
+
+def _put(tx: Transaction, namespace: str, secret: str, spec: Json) -> None:
+    metadata = {"name": _digest(secret), **({"namespace": namespace} if namespace else {})}
+    tx.put(TOKEN, {"kind": TOKEN.name, "metadata": metadata, "spec": spec})
+
+
+def _remove_tokens(tx: Transaction, records: list[Record]) -> None:
+    if not (names := {record.name for record in records}):
+        return
+    stand_ins = [
+        record
+        for kind in (CODE, SESSION)
+        for record in tx.state.objects.each(TOKEN, kind.namespace)
+        if record.body["spec"]["token"] in names
+    ]
+    for record in records + stand_ins:
+        tx.remove(record)

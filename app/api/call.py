@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from fastapi import Depends, Request
 
+from app.api.access.audit import log_write
 from app.api.access.caller import Caller
 from app.api.access.policy import Action, authorize, authorize_write
 from app.api.access.view import View
 from app.model.errors import Unauthorized
+from app.store.records import Change
 from app.store.store import Store
 from app.store.transaction import Transaction
 
@@ -22,21 +24,25 @@ class Call:
     caller: Caller
     warnings: list[str] = field(default_factory=list)
     """Sent as Warning headers."""
+    resource: str = ""
+    """What the route's rule names, on Berth's own routes."""
 
     def view(self) -> View:
         return View(self.caller, self.store.mirror.objects)
 
     async def write(self, operation: Callable[[Transaction], T], *, dry_run: bool = False) -> T:
-        def as_caller(tx: Transaction) -> tuple[T, list[str]]:
+        def as_caller(tx: Transaction) -> tuple[T, list[str], list[Change]]:
             if not self.caller.is_valid(tx.state.objects):
                 raise Unauthorized("the token is no longer valid")
             start = tx.revision
             result = operation(tx)
-            authorize_write(self.caller, tx, start)
-            return result, tx.warnings
+            authorize_write(self.caller, tx, start, self.resource)
+            return result, tx.warnings, tx.since(start)
 
-        result, warnings = await self.store.write(as_caller, dry_run=dry_run)
+        result, warnings, changes = await self.store.write(as_caller, dry_run=dry_run)
         self.warnings += warnings
+        if not dry_run:
+            log_write(self.caller, changes)
         return result
 
 
@@ -53,6 +59,7 @@ class Rule:
         authorize(
             call.caller, Action(self.verb, self.resource, path.get("namespace", ""), path.get("name", ""))
         )
+        call.resource = self.resource
         return call
 
 

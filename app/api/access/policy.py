@@ -1,9 +1,12 @@
-"""Authorization. It denies by default."""
+"""Authorization. What no grant here allows is denied."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from app.api.access.caller import Caller
-from app.model.errors import Forbidden
+from app.api.access.changes import fault_in
+from app.model.errors import Forbidden, quoted
+from app.model.kinds import KINDS, TOKEN, Kind
 from app.store.transaction import Transaction
 
 
@@ -16,12 +19,107 @@ class Action(NamedTuple):
     name: str = ""
 
 
+READ = ("get", "list", "watch")
+WRITE = ("create", "update", "patch", "delete", "deletecollection")
+
+Grants = frozenset[tuple[str, str]]
+"""Pairs of a verb and a resource."""
+
+
+def _grants(verbs: Iterable[str], *resources: str) -> Grants:
+    return frozenset((verb, resource) for verb in verbs for resource in resources)
+
+
+def _reads(*plurals: str) -> Grants:
+    return _grants(READ, *plurals) | _grants(["get"], *(f"{plural}/status" for plural in plurals))
+
+
+EVERYONE = _grants(["get"], "discovery") | _grants(["create"], "selfreviews")
+# In the caller's namespaces. A list or a watch may span all namespaces, and shows only those.
+TEAM_READS = (
+    _reads("placements", "placementdecisions", "horizontalpodautoscalers")
+    | _reads("managedclustersetbindings", "resourcequotas")
+    | _grants(READ, "events")
+    | _grants(["get"], "placements/scale", "placements/explain", "placements/history", "placements/inputs")
+)
+TEAM_WRITES = (
+    _grants(WRITE, "placements", "horizontalpodautoscalers")
+    | _grants(["update", "patch"], "placements/scale")
+    | _grants(["create"], "placements/rebalance")
+)
+# These belong to no namespace. What they show passes through the caller's view.
+FLEET_READS = (
+    _reads("namespaces", "managedclusters", "managedclustersets", "clustersetquotas", "clusterresourcequotas")
+    | _grants(["get"], "managedclustersets/quota", "overview")
+    | _grants(["create"], "what-if", "footprint", "sign-in-codes")
+)
+HUB_READS = (
+    TEAM_READS
+    | FLEET_READS
+    | _reads(*(kind.plural for kind in KINDS))
+    | _grants(["get"], "export", "metrics")
+)
+OWN_CLUSTER = _reads("managedclusters") | _grants(["create"], "managedclusters", "managedclusters/heartbeat")
+OWN_SCORES = (
+    _reads("addonplacementscores")
+    | _grants(WRITE, "addonplacementscores")
+    | _grants(["update", "patch"], "addonplacementscores/status")
+)
+
+
+def is_allowed(caller: Caller, action: Action) -> bool:
+    """It reads no object, so a refusal says nothing of what exists."""
+    verb, resource, namespace, name = action
+    asked = verb, resource
+    if caller.session_record and verb not in READ and asked != ("create", "what-if"):
+        return False
+    if caller.role == "admin" or asked in EVERYONE:
+        return True
+    spans_all = not namespace and verb in ("list", "watch")
+    if caller.role == "agent":
+        if asked in OWN_CLUSTER:
+            return name in ("", caller.cluster)
+        return asked in OWN_SCORES and (spans_all or namespace == caller.cluster)
+    if caller.role == "viewer" and not caller.namespaces:
+        return asked in HUB_READS
+    if caller.role not in ("viewer", "tenant"):
+        return False
+    if asked in TEAM_READS:
+        return spans_all or namespace in caller.namespaces
+    if asked in FLEET_READS:
+        return resource.partition("/")[0] != "namespaces" or not name or name in caller.namespaces
+    if asked in TEAM_WRITES:
+        return caller.role == "tenant" and namespace in caller.namespaces
+    return caller.role == "tenant" and asked == ("create", "apply")
+
+
 def authorize(caller: Caller, action: Action) -> None:
-    if caller.role != "admin":
-        raise Forbidden(f"{caller.name} may not {action.verb} {action.resource}")
+    if is_allowed(caller, action):
+        return
+    only_reads = caller.session_record and action.verb not in READ
+    who = "a dashboard session can only read, and" if only_reads else _who(caller)
+    name = f" {quoted(action.name)}" if action.name else ""
+    where = f" in namespace {quoted(action.namespace)}" if action.namespace else ""
+    raise Forbidden(f"{who} may not {action.verb} {action.resource}{name}{where}")
 
 
-def authorize_write(caller: Caller, tx: Transaction, start: int) -> None:
+def authorize_object(caller: Caller, verb: str, kind: Kind, namespace: object, name: object) -> None:
+    """For an object that a body names. Call it before looking the object up, and even if nothing will change."""
+    authorize(
+        caller, Action(verb, kind.plural, str(namespace or "") if kind.namespaced else "", str(name or ""))
+    )
+
+
+def authorize_write(caller: Caller, tx: Transaction, start: int, resource: str = "") -> None:
     """Judges what an operation did since the revision `start`, for rules that depend on the objects."""
-    if caller.role != "admin":
-        raise Forbidden(f"{caller.name} may not write")
+    if caller.role == "admin":
+        return
+    for change in tx.since(start):
+        if change.kind is TOKEN and resource == "sign-in-codes":
+            continue
+        if fault := fault_in(caller, change, tx, resource):
+            raise Forbidden.of(change.kind, change.record.name, f"{_who(caller)} may not {fault}")
+
+
+def _who(caller: Caller) -> str:
+    return f"the {caller.role} {quoted(caller.name)}"

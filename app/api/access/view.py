@@ -3,26 +3,126 @@
 from collections.abc import Hashable
 
 from app.api.access.caller import Caller
-from app.store.records import Objects, Record
+from app.model.kinds import (
+    BINDING,
+    CLUSTER,
+    CLUSTER_RESOURCE_QUOTA,
+    CLUSTER_SET,
+    NAMESPACE,
+    SCORE,
+    SET_QUOTA,
+    TOKEN,
+)
+from app.model.objects import Json, dig, labels_of
+from app.model.selectors import Selector, matches, selector_of
+from app.scheduling.facts import set_selector_of
+from app.store.records import Objects, Record, encode
 
 
 class View:
-    """True of `objects` as they are now: make a new one after an await."""
+    """True of `objects` as they are now: make a new one after an await.
+
+    Making one reads the caller's bindings and no cluster. `record` judges the version that it is given, by what
+    was read then, so it also serves for old versions and for objects that are not stored.
+    """
 
     def __init__(self, caller: Caller, objects: Objects) -> None:
-        self.everything = caller.role == "admin"
-        self.key: Hashable = self.everything
-        """Equal for callers who see the same, so it can key a cache."""
+        self._objects, self._own_cluster = objects, caller.cluster
+        self.everything = caller.role == "admin" or (caller.role == "viewer" and not caller.namespaces)
+        self.namespaces = caller.namespaces
+        """Empty for a caller who sees everything, and for an agent."""
+        self.sets: dict[str, Selector] = {}
+        """The sets that are bound to those namespaces."""
+        self._namespace_labels: list[dict[str, str]] = []
+        for namespace in sorted(self.namespaces):
+            if record := objects.get(NAMESPACE, "", namespace):
+                self._namespace_labels.append(labels_of(record.body))
+            for binding in objects.each(BINDING, namespace):
+                if binding.name not in self.sets and (found := objects.get(CLUSTER_SET, "", binding.name)):
+                    self.sets[binding.name] = set_selector_of(found.body)
+        self.key: Hashable = self.everything or (
+            self.namespaces,
+            self._own_cluster,
+            frozenset(self.sets.items()),
+            tuple(frozenset(labels.items()) for labels in self._namespace_labels),
+        )
+        """Equal for callers who see the same, so it can key a cache. It changes when a view's bounds do."""
 
     def namespace(self, name: str) -> bool:
-        return self.everything
+        return self.everything or name in self.namespaces
 
     def cluster(self, name: str) -> bool:
-        return self.everything
+        """A cluster that is gone is in no set, so only those who see everything see its name."""
+        if self.everything:
+            return True
+        record = self._objects.get(CLUSTER, "", name)
+        return record is not None and self._sees_cluster(record)
 
     def cluster_set(self, name: str) -> bool:
-        return self.everything
+        return self.everything or name in self.sets
 
     def record(self, record: Record) -> Record | None:
         """The record as the caller may see it, which may be less than all of it. None if not at all."""
-        return record if self.everything else None
+        kind = record.kind
+        if kind is TOKEN:
+            return None
+        if self.everything:
+            return record
+        if kind is CLUSTER:
+            return self._cluster(record)
+        if kind is SET_QUOTA:
+            return self._set_quota(record)
+        if kind is CLUSTER_RESOURCE_QUOTA:
+            return self._shared_quota(record, "selector") if self._own_shares(record) else None
+        if kind is SCORE:
+            seen = record.namespace == self._own_cluster
+        elif kind is CLUSTER_SET:
+            seen = record.name in self.sets
+        else:
+            seen = (record.name if kind is NAMESPACE else record.namespace) in self.namespaces
+        return record if seen else None
+
+    def _sees_cluster(self, cluster: Record) -> bool:
+        labels = labels_of(cluster.body)
+        for selector in self.sets.values():
+            if matches(selector, labels):
+                return True
+        return cluster.name == self._own_cluster
+
+    def _cluster(self, cluster: Record) -> Record | None:
+        if not self._sees_cluster(cluster):
+            return None
+        if not (listed := dig(cluster.body, "status", "managedNamespaces")):
+            return cluster
+        kept = [each for each in listed if each["clusterSet"] in self.sets]
+        return _trimmed(cluster, status={**cluster.body["status"], "managedNamespaces": kept})
+
+    def _set_quota(self, quota: Record) -> Record | None:
+        """Not one that is another team's share."""
+        spec = quota.body["spec"]
+        selector = selector_of(spec.get("namespaceSelector"))
+        if spec["clusterSet"] in self.sets and any(
+            matches(selector, each) for each in self._namespace_labels
+        ):
+            return self._shared_quota(quota, "namespaceSelector")
+        return None
+
+    def _own_shares(self, quota: Record) -> list[Json]:
+        shares = dig(quota.body, "status", "namespaces") or ()
+        return [share for share in shares if share["namespace"] in self.namespaces]
+
+    def _shared_quota(self, quota: Record, selector: str) -> Record:
+        """With its totals, but without its selector and the other shares, which name other teams."""
+        spec = {field: value for field, value in quota.body["spec"].items() if field != selector}
+        status = {**quota.body.get("status", {}), "namespaces": self._own_shares(quota)}
+        return _trimmed(quota, spec=spec, status=status)
+
+
+def _trimmed(record: Record, **parts: Json) -> Record:
+    # What was last applied, and who manages which field, would repeat what has been cut.
+    repeats = ("annotations", "managedFields")
+    metadata = {field: value for field, value in record.body["metadata"].items() if field not in repeats}
+    body = {**record.body, "metadata": metadata, **parts}
+    return Record(
+        record.kind, record.namespace, record.name, record.revision, record.created, encode(body), body
+    )

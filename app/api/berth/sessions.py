@@ -1,3 +1,146 @@
-from fastapi import APIRouter
+"""Signing in to the dashboard. `/berth/v1/session` needs no token, since it is how a browser gets its cookie."""
 
-router = APIRouter()
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from app.admission import tokens
+from app.api.access.audit import log_write
+from app.api.access.caller import COOKIE, UNKNOWN_TOKEN, Caller, identify, session_secret
+from app.api.access.policy import Action, authorize
+from app.api.call import Call, allowed
+from app.api.responses import json_response
+from app.model.base import Model
+from app.model.errors import BadRequest, Unauthorized
+from app.model.kinds import TOKEN
+from app.model.times import timestamp
+from app.model.token import Role
+from app.store.records import Change, Objects, Record
+from app.store.store import Store
+from app.store.transaction import Transaction
+
+router = APIRouter(prefix="/berth/v1", tags=["Access"])
+NOT_CACHED = {"Cache-Control": "no-store"}
+
+
+class SignIn(Model):
+    code: str | None = Field(None, max_length=200)
+    """From a sign-in link. It works once."""
+    token: str | None = Field(None, max_length=200)
+    """A token, instead of a code."""
+
+
+class Session(Model):
+    signed_in: bool
+    name: str | None = None
+    role: Role | None = None
+    namespaces: list[str] | None = None
+    """Empty for one who sees every namespace."""
+    expires_at: str | None = None
+
+
+class SignInCode(Model):
+    code: str
+    """Opening `/#code=CODE` in a browser signs it in, once."""
+    expires_in: int
+    """In seconds."""
+    plain_url: str | None = None
+    """Where this replica listens without TLS, as seen from its own machine."""
+
+
+def _answer(caller: Caller | None) -> Response:
+    if caller is None:
+        return json_response({"signedIn": False}, headers=NOT_CACHED)
+    who = {"name": caller.name, "role": caller.role, "namespaces": sorted(caller.namespaces)}
+    expiry = {"expiresAt": timestamp(caller.expires)} if caller.expires else {}
+    return json_response({"signedIn": True, **who, **expiry}, headers=NOT_CACHED)
+
+
+def _set_cookie(response: Response, request: Request, secret: str, seconds: int) -> Response:
+    # The header can only make the cookie stricter, so it needs no trust.
+    secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+    response.set_cookie(COOKIE, secret, seconds, secure=secure, httponly=True, samesite="strict")
+    return response
+
+
+def _vouched_for(objects: Objects, body: SignIn) -> tuple[Record | None, Record]:
+    """The code's record, if it is by code, and the token's."""
+    if body.code is None:
+        if token := tokens.find(objects, (body.token or "").strip()):
+            return None, token
+        raise Unauthorized(UNKNOWN_TOKEN)
+    if found := tokens.find_stand_in(objects, tokens.CODE, body.code):
+        return found
+    raise Unauthorized("this sign-in link has been used, or has expired; `berth dashboard` prints a new one")
+
+
+@router.post("/session", response_model=Session)
+async def sign_in(request: Request, body: SignIn) -> Response:
+    """Sets a cookie that can only read, and that shows what the token may see."""
+    if (body.code is None) == (body.token is None):
+        raise BadRequest("send either a code or a token")
+    store: Store = request.app.state.store
+    # Checked here too, so that a stranger's requests never join the queue of writes.
+    await store.sync()
+    _vouched_for(store.mirror.objects, body)
+
+    def start(tx: Transaction) -> tuple[str, Caller, list[Change]]:
+        before = tx.revision
+        code, token = _vouched_for(tx.state.objects, body)
+        authorize(Caller.of(token), Action("get", "overview"))
+        replaced = tokens.find_stand_in(tx.state.objects, tokens.SESSION, session_secret(request.headers))
+        for record in filter(None, (code, replaced and replaced[0])):
+            tx.remove(record)
+        secret = tokens.issue(tx, tokens.SESSION, token)
+        return secret, Caller.of(token, tx.changes[-1].record), tx.since(before)
+
+    secret, caller, changes = await store.write(start)
+    log_write(caller, changes)
+    return _set_cookie(_answer(caller), request, secret, int((caller.expires or 0) - time.time()) + 1)
+
+
+async def _caller(request: Request) -> Caller | None:
+    try:
+        return await identify(request.app.state.store, request.url.path, request.headers)
+    except Unauthorized:
+        return None
+
+
+@router.get("/session", response_model=Session)
+async def who_is_signed_in(request: Request) -> Response:
+    """Answers 200 also when nobody is."""
+    return _answer(await _caller(request))
+
+
+@router.delete("/session", response_model=Session)
+async def sign_out(request: Request) -> Response:
+    """Ends the session on the hub too, so that a copy of the cookie is of no use."""
+    if (caller := await _caller(request)) and caller.session_record:
+
+        def end(tx: Transaction) -> list[Change]:
+            before = tx.revision
+            if session := tx.get(TOKEN, tokens.SESSION.namespace, caller.session_record):
+                tx.remove(session)
+            return tx.since(before)
+
+        log_write(caller, await request.app.state.store.write(end))
+    return _set_cookie(_answer(None), request, "", 0)
+
+
+@router.post("/sign-in-codes", status_code=201, response_model=SignInCode)
+async def create_sign_in_code(
+    call: Annotated[Call, allowed("create", "sign-in-codes")], request: Request
+) -> Response:
+    """A code that signs one browser in as the caller."""
+
+    def issue(tx: Transaction) -> str:
+        token = tx.get(TOKEN, "", call.caller.token_record)
+        assert token is not None  # `call.write` has just checked it
+        return tokens.issue(tx, tokens.CODE, token)
+
+    code, plain_url = await call.write(issue), getattr(request.app.state, "plain_url", None)
+    return json_response(
+        {"code": code, "expiresIn": tokens.CODE.seconds, "plainUrl": plain_url}, 201, NOT_CACHED
+    )

@@ -1,0 +1,32 @@
+"""The log of who made each write."""
+
+import logging
+from collections.abc import Sequence
+
+from app.api.access.caller import Caller
+from app.model.kinds import TOKEN
+from app.store.records import Change
+
+logger = logging.getLogger("app.writes")
+MOST_NAMED = 50
+
+
+def log_write(caller: Caller, changes: Sequence[Change]) -> None:
+    """One line for a request that changed something. It names objects, and never holds their contents."""
+    if not changes or not logger.isEnabledFor(logging.INFO):
+        return
+    done = ", ".join(map(_described, changes[:MOST_NAMED]))
+    more = f" and {len(changes) - MOST_NAMED} more" if len(changes) > MOST_NAMED else ""
+    line = f"{caller.name} ({caller.role}) {done}{more} at revision {changes[-1].revision}"
+    # `logger.info` would also walk the stack to find this line's number.
+    logger.handle(logging.LogRecord(logger.name, logging.INFO, "", 0, line, None, None))
+
+
+def _described(change: Change) -> str:
+    record = change.record
+    verb = "deleted" if not change.new else "updated" if change.old else "created"
+    if change.kind is not TOKEN:
+        return f"{verb} {change.kind.name} {record.namespace}{'/' if record.namespace else ''}{record.name}"
+    if record.namespace:
+        return f"{verb} a {record.namespace.removesuffix('s')}"
+    return f"{verb} Token {record.body['spec']['name']} ({record.body['spec']['role']})"

@@ -1,0 +1,76 @@
+"""What it takes to make a token. The REST route and `berth token create --direct` both check it here."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from app.model.base import INT_OR_STRING, Model, checked, problem
+from app.model.names import dns_label_problem
+from app.model.objects import Json
+from app.model.times import parse_duration
+
+Role = Literal["admin", "viewer", "tenant", "agent"]
+LONGEST_LIFE = 3650 * 86400
+
+_is_name = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.@:]{0,127}").fullmatch
+
+
+def _name_problem(text: str) -> str | None:
+    why = "must be 1 to 128 letters, digits and '-_.@:', starting with a letter or digit"
+    return None if _is_name(text) else why
+
+
+def _seconds(value: object) -> float | None:
+    if value is None:
+        return None
+    try:
+        seconds = parse_duration(f"{value}s" if type(value) is int else str(value))
+    except ValueError:
+        raise problem("must be a duration such as 12h or 90d, or a number of seconds", value=value) from None
+    if not 0 < seconds <= LONGEST_LIFE:
+        raise problem("must be more than 0 and at most 3650d; leave it out for no expiry", value=value)
+    return seconds
+
+
+Label = Annotated[str, checked(dns_label_problem)]
+
+
+class TokenRequest(Model):
+    name: Annotated[str, checked(_name_problem)]
+    """Who holds the token. It is unique, and is logged with each write."""
+    role: Role
+    """What the holder may do."""
+    namespaces: Annotated[list[Label], Field(max_length=1000)] | None = None
+    """A tenant's namespaces. A viewer that has them reads only what a tenant of those could."""
+    cluster: Label | None = None
+    """An agent's cluster."""
+    expires_in: Annotated[Any, PlainValidator(_seconds), INT_OR_STRING] = None
+    """A duration such as 12h or 90d, or a number of seconds. Without it the token lasts until revoked."""
+
+    @model_validator(mode="after")
+    def _fits_role(self) -> Self:
+        role, namespaces, cluster = self.role, self.namespaces, self.cluster
+        if namespaces is not None and role not in ("tenant", "viewer"):
+            raise problem("only a tenant or a viewer has namespaces", value=namespaces, at="namespaces")
+        if role == "tenant" and not namespaces:
+            raise problem("a tenant needs at least one namespace", value=namespaces, at="namespaces")
+        if namespaces == []:
+            raise problem("name some, or leave it out for a viewer of everything", value=[], at="namespaces")
+        if (role == "agent") != (cluster is not None):
+            why = (
+                "an agent needs the name of its cluster" if role == "agent" else "only an agent has a cluster"
+            )
+            raise problem(why, value=cluster, at="cluster")
+        return self
+
+    def spec(self, now: float) -> Json:
+        """As it is stored."""
+        spec = {
+            "name": self.name,
+            "role": self.role,
+            "namespaces": sorted(set(self.namespaces or ())),
+            "cluster": self.cluster,
+            "expires": self.expires_in and now + self.expires_in,
+        }
+        return {field: value for field, value in spec.items() if value}
