@@ -1,5 +1,22 @@
+"""Keeps the history bounded."""
+
+import asyncio
+
+from app.model.kinds import DECISION
+from app.store import history
 from app.store.store import Store
+
+PERIOD_SECONDS = 5.0
 
 
 async def run(store: Store, leader: str) -> None:
-    pass
+    # Pages change with every new entry, and go when their placement goes.
+    with store.feed(DECISION) as feed:
+        touched = await history.placements(store.database)
+        while True:
+            if touched:
+                await history.trim(store.database, touched)
+            await feed.wait()
+            await asyncio.sleep(PERIOD_SECONDS)
+            pages = (change.record for change in feed.drain())
+            touched = {(page.namespace, page.name.rpartition("-decision-")[0]) for page in pages}

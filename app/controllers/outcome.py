@@ -12,6 +12,7 @@ from app.scheduling.engine import Decision, decide
 from app.scheduling.pages import Group, Page, groups_of, pages_of, write_order
 from app.scheduling.placements import is_scheduled
 from app.scheduling.policy import Policy
+from app.store import history
 from app.store.records import Record
 from app.store.state import State, clusters_on
 from app.store.transaction import Transaction
@@ -68,7 +69,10 @@ def schedule(tx: Transaction, placement: Record, cause: str, *, rebalance: bool 
         status["lastScoreUpdateTime"] = scored_at
     if status != placement.body.get("status"):
         tx.put(PLACEMENT, {**placement.body, "status": status})
-    return Outcome(sorted(selected.keys() - held), sorted(held - selected.keys()), scores_due)
+    gains, loses = sorted(selected.keys() - held), sorted(held - selected.keys())
+    if gains or loses:
+        history.note(tx, placement, gains, loses, cause)
+    return Outcome(gains, loses, scores_due)
 
 
 def score_deadline(policy: Policy, placement: Json) -> float:

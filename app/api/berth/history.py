@@ -1,3 +1,57 @@
-from fastapi import APIRouter
+"""What a placement gained and lost, when, and why."""
 
-router = APIRouter()
+import re
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from app.api.access.view import View
+from app.api.call import Call, allowed
+from app.model.errors import NotFound
+from app.model.kinds import PLACEMENT
+from app.model.objects import Json
+from app.store import history
+
+router = APIRouter(tags=["scheduling"])
+
+# Every cause that names a cluster or a set does it in these words.
+_NAMED = re.compile(r"(?:^| )(cluster|set) ([a-z0-9][-a-z0-9.]*)")
+
+
+class DecisionChange(BaseModel):
+    revision: int
+    time: str
+    gains: list[str] = Field(description=f"The first {history.MOST_NAMED} of the clusters gained.")
+    loses: list[str] = Field(description=f"The first {history.MOST_NAMED} of the clusters lost.")
+    gained: int
+    lost: int
+    cause: str
+
+
+class History(BaseModel):
+    items: list[DecisionChange] = Field(description="Newest first.")
+
+
+def shown(entry: Json, view: View) -> Json:
+    """The entry without the names that the caller may not see."""
+    if view.everything:
+        return entry
+    cause = entry["cause"]
+    for word, name in _NAMED.findall(cause):
+        if not (view.cluster if word == "cluster" else view.cluster_set)(name):
+            cause = f"a {word} changed, and is not in your view now"
+    gains, loses = (list(filter(view.cluster, entry[field])) for field in ("gains", "loses"))
+    return {**entry, "gains": gains, "loses": loses, "cause": cause}
+
+
+@router.get("/berth/v1/namespaces/{namespace}/placements/{name}/history", response_model=History)
+async def placement_history(
+    namespace: str, name: str, call: Annotated[Call, allowed("get", "placements/history")]
+) -> Json:
+    """The last changes of the placement's decision."""
+    if (placement := call.store.mirror.objects.get(PLACEMENT, namespace, name)) is None:
+        raise NotFound.of(PLACEMENT, name)
+    rows = await history.entries(call.store.database, namespace=namespace, name=name)
+    uid, view = placement.body["metadata"]["uid"], call.view()
+    return {"items": [shown(row.entry, view) for row in rows if row.uid == uid]}
