@@ -1,6 +1,23 @@
+"""Rules for autoscalers."""
+
+from app.model.errors import Cause, Invalid, quoted
+from app.model.kinds import AUTOSCALER, PLACEMENT
 from app.model.objects import Json
 from app.store.transaction import Transaction
 
 
 def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
-    pass
+    metadata, target = new["metadata"], new["spec"]["scaleTargetRef"]
+    causes = [
+        Cause.unsupported(f"spec.scaleTargetRef.{field}", target[field], [only])
+        for field, only in (("kind", PLACEMENT.name), ("apiVersion", PLACEMENT.api_version))
+        if target.get(field, only) != only
+    ]
+    if why := PLACEMENT.name_problem(target["name"]):
+        causes.append(Cause.invalid("spec.scaleTargetRef.name", target["name"], why))
+    if causes:
+        raise Invalid.of(AUTOSCALER, metadata["name"], *causes)
+    if not (old and old["spec"] == new["spec"]) and not tx.get(
+        PLACEMENT, metadata["namespace"], target["name"]
+    ):
+        tx.warnings.append(f"there is no placement {quoted(target['name'])} in this namespace yet")

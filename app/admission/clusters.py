@@ -1,8 +1,11 @@
 """Rules for clusters."""
 
-from app.admission import namespaces
+from app.admission import health, namespaces
+from app.model.cluster_health import UNTIL_FIRST_HEARTBEAT
+from app.model.errors import Cause, Invalid
+from app.model.kinds import CLUSTER
 from app.model.names import DEFAULT_SET, SET_LABEL
-from app.model.objects import Json, dig, labels_of
+from app.model.objects import Json, annotations_of, dig, labels_of
 from app.model.times import timestamp
 from app.store.records import Record
 from app.store.transaction import Transaction
@@ -11,7 +14,18 @@ from app.store.transaction import Transaction
 def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
     if not labels_of(new).get(SET_LABEL):
         new["metadata"]["labels"] = {**labels_of(new), SET_LABEL: DEFAULT_SET}
+    _check_annotations(new)
+    if tx.options.health_checks:
+        health.settle(tx, old, new)
     _stamp_taints(tx, old, new)
+
+
+def _check_annotations(cluster: Json) -> None:
+    """A mistyped value would leave the cluster monitored, and so failed over."""
+    for key, only in UNTIL_FIRST_HEARTBEAT.items():
+        if (value := annotations_of(cluster).get(key, only)) != only:
+            cause = Cause.unsupported(f"metadata.annotations[{key}]", value, [only])
+            raise Invalid.of(CLUSTER, cluster["metadata"]["name"], cause)
 
 
 def _stamp_taints(tx: Transaction, old: Json | None, new: Json) -> None:

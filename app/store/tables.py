@@ -1,6 +1,18 @@
 """The schema. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Column, DateTime, Double, Index, MetaData, SmallInteger, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    Index,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
 
 metadata = MetaData()
 
@@ -59,4 +71,32 @@ history = Table(
     Column("uid", Text, nullable=False),
     Column("body", Text, nullable=False),
     Index("history_by_placement", "namespace", "name", "revision"),
+)
+
+# These two are unlogged, so a heartbeat waits for no disk. A crash of the database empties them, which is safe:
+# it also restarts every lease, and missing usage scales nothing down. Times are by the database's clock.
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("cluster", Text(collation="C"), primary_key=True),
+    Column("heard", Double, nullable=False),
+    prefixes=["UNLOGGED"],
+)
+
+# A cluster's last report: {"namespace/placement": {"cpu": milli-units, "memory": milli-units}}.
+usage = Table(
+    "usage",
+    metadata,
+    Column("cluster", Text(collation="C"), primary_key=True),
+    Column("reported", Double, nullable=False),
+    Column("report", JSONB, nullable=False),
+    prefixes=["UNLOGGED"],
+)
+
+# One row, so that every replica, and the next leader, knows whether failover is held back.
+brake = Table(
+    "brake",
+    metadata,
+    Column("id", SmallInteger, primary_key=True, autoincrement=False),
+    Column("engaged", Boolean, nullable=False),
 )

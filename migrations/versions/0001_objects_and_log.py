@@ -1,7 +1,8 @@
-"""Objects, their log, the lease and decision history."""
+"""Objects, their log, the lease, decision history and the fleet's reports."""
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0001"
 down_revision = None
@@ -56,3 +57,22 @@ def upgrade() -> None:
         sa.Column("body", sa.Text, nullable=False),
     )
     op.create_index("history_by_placement", "history", ["namespace", "name", "revision"])
+    op.create_table(
+        "heartbeats",
+        sa.Column("cluster", sa.Text(collation="C"), primary_key=True),
+        sa.Column("heard", sa.Double, nullable=False),
+        prefixes=["UNLOGGED"],
+    )
+    op.create_table(
+        "usage",
+        sa.Column("cluster", sa.Text(collation="C"), primary_key=True),
+        sa.Column("reported", sa.Double, nullable=False),
+        sa.Column("report", JSONB, nullable=False),
+        prefixes=["UNLOGGED"],
+    )
+    op.create_table(
+        "brake",
+        sa.Column("id", sa.SmallInteger, primary_key=True, autoincrement=False),
+        sa.Column("engaged", sa.Boolean, nullable=False),
+    )
+    op.execute("INSERT INTO brake VALUES (1, false)")

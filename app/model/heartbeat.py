@@ -1,0 +1,60 @@
+"""The body of a heartbeat, and the hub's answer."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from app.model.base import Model, Quantity, Resources, Short, checked, problem, unique
+from app.model.cluster import Claim, Version
+from app.model.names import dns_label_problem, labelling_name_problem
+from app.model.quantity import parse_quantity
+
+LARGEST_USAGE = 2**63 - 1
+"""In milli-units, so 8Pi of memory."""
+
+
+def _in_range(amount: str | int) -> str | int:
+    if not 0 <= parse_quantity(amount) <= LARGEST_USAGE:
+        raise problem("must be between 0 and 8Pi", value=amount)
+    return amount
+
+
+Used = Annotated[Quantity, AfterValidator(_in_range)]
+
+
+class PlacementUsage(Model):
+    namespace: Annotated[str, checked(dns_label_problem)]
+    """The placement's namespace on the hub."""
+    placement: Annotated[str, checked(labelling_name_problem)]
+    """The placement's name."""
+    cpu: Used | None = None
+    """The cores that the placement's pods use on this cluster, such as 1500m."""
+    memory: Used | None = None
+    """The bytes that they use, such as 2Gi."""
+
+
+class ReportedStatus(Model):
+    """Each field that is given replaces that of the cluster's status. The others stay."""
+
+    capacity: Resources | None = None
+    """The resources of all the cluster's nodes."""
+    allocatable: Resources | None = None
+    """The resources that workloads may use."""
+    version: Version | None = None
+    """What the cluster runs."""
+    cluster_claims: Annotated[list[Claim], Short] | None = None
+    """Facts about the cluster, for claim selectors."""
+
+
+class Heartbeat(Model):
+    available: bool = True
+    """False when the sender is running but the cluster is not."""
+    status: ReportedStatus | None = None
+    """What the cluster has and is."""
+    usage: Annotated[list[PlacementUsage], Short, unique("namespace", "placement")] | None = None
+    """What each placement uses on the cluster, for autoscalers. It replaces the whole of the last report."""
+
+
+class HeartbeatAnswer(Model):
+    lease_duration_seconds: int = Field(ge=1)
+    """Send the next heartbeat within this time."""
