@@ -1,15 +1,133 @@
 """The `berth` command."""
 
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
 import typer
 
-from app.cli import serve
+from app import __version__
+from app.cli import connection, output
+from app.cli.errors import Failure, advice_for
+from app.cli.groups import Entry, LazyGroup, add_connection_flags
+from app.client.errors import HubError
+from app.model.errors import ApiError
 
-berth = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-berth.command()(serve.serve)
+COMMANDS = {
+    "Look": {
+        "get": Entry("get:get", "List objects, or watch them."),
+        "describe": Entry("describe:describe", "Show an object in detail."),
+        "explain": Entry("placements:explain", "Say why a placement has, or lacks, each cluster."),
+        "history": Entry("placements:history", "Show how a placement's clusters changed, and why."),
+        "what-if": Entry("what_if:what_if", "Show what a change would move, without making it."),
+        "footprint": Entry("quotas:footprint", "Add up what manifests ask of a cluster."),
+        "wait": Entry("placements:wait", "Wait until a placement is satisfied."),
+        "dashboard": Entry("dashboard:dashboard", "Sign in to the dashboard."),
+    },
+    "Change": {
+        "apply": Entry("apply:apply", "Make the hub match files, all at once or not at all."),
+        "create": Entry("create:create", "Create an object from flags or from files."),
+        "delete": Entry("delete:delete", "Delete objects."),
+        "label": Entry("edits:label", "Set or remove labels."),
+        "scale": Entry("edits:scale", "Set how many clusters a placement wants."),
+        "autoscale": Entry("autoscale:autoscale", "Let load set how many clusters a placement wants."),
+        "rebalance": Entry("placements:rebalance", "Move a placement to the clusters that now rank best."),
+    },
+    "Clusters": {
+        "accept": Entry("clusters:accept", "Let placements select clusters."),
+        "clusterset": Entry("clustersets:clusterset", "Put clusters in a set, and bind sets to namespaces."),
+        "taint": Entry("clusters:taint", "Add or remove a cluster's taints."),
+        "cordon": Entry("clusters:cordon", "Keep new placements off a cluster."),
+        "drain": Entry("clusters:drain", "Move every placement off a cluster."),
+        "uncordon": Entry("clusters:uncordon", "Undo cordon and drain."),
+        "agent": Entry("agent:agent", "Report a real cluster to the hub."),
+    },
+    "The hub": {
+        "serve": Entry("serve:serve", "Run the hub.", connects=False),
+        "token": Entry("tokens:token", "Create, list and revoke tokens."),
+        "export": Entry("transfer:export", "Write the whole hub as YAML."),
+        "import": Entry("transfer:import_", "Load an export, or an OCM hub, with its decisions."),
+        "backup": Entry("backup:backup", "Back up the hub's database.", connects=False),
+        "restore": Entry("backup:restore", "Restore a backup.", connects=False),
+    },
+}
+_KUBECTL_DRY_RUNS = {"--dry-run=server": "--dry-run", "--dry-run=client": "--dry-run"}
+
+
+class Berth(LazyGroup):
+    sections: ClassVar = COMMANDS
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        add_connection_flags(self)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _as_kubectl_takes_them(args))
+
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **settings: Any) -> Any:
+        """Every failure ends here, as a line or two on stderr."""
+        try:
+            sys.exit(super().main(args, *rest, **{**settings, "standalone_mode": False}))
+        except typer.TyperException as error:
+            _show_usage_error(error)
+            sys.exit(error.exit_code)
+        except typer.Abort:
+            output.error("stopped")
+        except Failure as error:
+            output.error(str(error), error.advice)
+        except HubError as error:
+            output.error(str(error), advice_for(error))
+        except ApiError as error:
+            output.error(str(error))
+        except OSError as error:
+            output.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        finally:
+            connection.forget()
+        sys.exit(1)
+
+
+def _as_kubectl_takes_them(args: list[str]) -> list[str]:
+    """Lets -n come before the verb, and --dry-run have kubectl's values."""
+    args = [_KUBECTL_DRY_RUNS.get(each, each) for each in args]
+    index = 0
+    while index < len(args) and args[index].startswith("-"):
+        flag, equals, _ = args[index].partition("=")
+        end = index + (1 if equals else 2)
+        if flag in ("-n", "--namespace"):
+            return args[:index] + args[end:] + args[index:end] if args[end:] else args
+        index = end
+    return args
+
+
+def _show_usage_error(error: typer.TyperException) -> None:
+    message, ctx = error.format_message(), getattr(error, "ctx", None)
+    if message.startswith("Usage:"):
+        output.note(message)
+    else:
+        output.error(" ".join(message.split()), f"See `{ctx.command_path if ctx else 'berth'} --help`.")
+
+
+berth = typer.Typer(
+    cls=Berth,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        output.say(f"berth {__version__}")
+        raise typer.Exit
 
 
 @berth.callback()
-def _root() -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
     """Berth answers "which clusters should this run on?", and keeps the answer right as the fleet changes."""
 
 

@@ -1,22 +1,37 @@
 """A client for the hub's REST API."""
 
+import json
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 import httpx
 
+from app.client.errors import HubError as HubError
 from app.client.kubeconfig import Credentials
+from app.model.errors import quoted
 from app.model.kinds import Kind
 from app.model.objects import Json
 
+PATIENCE = 60
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
-class HubError(Exception):
-    """The hub refused, or could not be reached, in which case `code` is 0."""
 
-    def __init__(self, message: str, code: int = 0, status: Json | None = None) -> None:
-        super().__init__(message)
-        self.code, self.status = code, status or {}
+def segment(name: str) -> str:
+    """A name as one step of a path. An empty one would address the whole collection."""
+    if name in ("", ".", "..") or "/" in name:
+        raise HubError(f"{quoted(name)} cannot be a name", 400)
+    return quote(name, safe="", errors="replace")
+
+
+def object_path(kind: Kind, name: str, namespace: str = "", subresource: str = "") -> str:
+    return kind.path(segment(namespace) if kind.namespaced else "", segment(name), subresource)
+
+
+def collection_path(kind: Kind, namespace: str = "") -> str:
+    return kind.path(namespace and segment(namespace))
 
 
 class Client:
@@ -28,49 +43,95 @@ class Client:
             base_url=credentials.server,
             headers={"Authorization": f"Bearer {credentials.token}"},
             verify=ssl.create_default_context(cadata=credentials.authority),
-            timeout=60,
+            timeout=httpx.Timeout(PATIENCE, connect=10),
+            # A proxy from the environment cannot reach this machine's loopback.
+            trust_env=urlsplit(credentials.server).hostname not in _LOOPBACK,
         )
 
     def close(self) -> None:
         self._http.close()
 
-    def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+    def request(
+        self, method: str, path: str, body: Any = None, *, patience: float | None = PATIENCE, **query: Any
+    ) -> Any:
         """A PATCH is a merge patch. Query parameters that are None are left out."""
-        headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
-        params = {name: value for name, value in query.items() if value is not None}
+        with self._send(method, path, body, patience, query) as response:
+            return self._json(response)
+
+    def lines(self, path: str, **query: Any) -> Iterator[Json]:
+        """An answer of one JSON object a line, such as a watch, for as long as it lasts."""
+        with self._send("GET", path, None, None, query) as response:
+            rest = b""
+            for chunk in response.iter_bytes():
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from map(json.loads, filter(None, whole))
+
+    @contextmanager
+    def _send(
+        self, method: str, path: str, body: Any, patience: float | None, query: Json
+    ) -> Iterator[httpx.Response]:
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
-            response = self._http.request(method, path, json=body, params=params, headers=headers)
-        except httpx.TransportError as error:
+            with self._http.stream(
+                method,
+                path,
+                content=None if body is None else json.dumps(body, separators=(",", ":")),
+                params={name: value for name, value in query.items() if value is not None} or None,
+                headers={} if body is None else {"Content-Type": media_type},
+                timeout=httpx.Timeout(patience, connect=10),
+            ) as response:
+                for warning in response.headers.get_list("warning"):
+                    self._on_warning(warning.partition('"')[2][:-1].replace('\\"', '"').replace("\\\\", "\\"))
+                if not response.is_success:
+                    status = self._json(response)
+                    message = status.get("message", response.reason_phrase)
+                    raise HubError(message, response.status_code, status)
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise HubError(f"cannot reach the hub at {self.credentials.server}: {error}") from error
-        for warning in response.headers.get_list("warning"):
-            self._on_warning(warning.partition('"')[2][:-1].replace('\\"', '"').replace("\\\\", "\\"))
+        except httpx.TransportError as error:
+            why = str(error) or "no answer in time"
+            raise HubError(f"lost the hub at {self.credentials.server}: {why}") from error
+
+    def _json(self, response: httpx.Response) -> Any:
         try:
-            answer = response.json()
+            answer = json.loads(response.read() or "{}")
         except ValueError:
-            raise HubError(f"{response.url} answered {response.status_code}, and not as Berth does") from None
-        if response.is_error:
-            raise HubError(answer.get("message", response.reason_phrase), response.status_code, answer)
+            answer = None
+        if answer is None or not (response.is_success or isinstance(answer, dict)):
+            raise HubError(f"{response.url} answered {response.status_code}, and not as Berth does")
         return answer
 
     def get(self, kind: Kind, name: str, namespace: str = "") -> Json:
-        body: Json = self.request("GET", kind.path(namespace, name))
+        body: Json = self.request("GET", object_path(kind, name, namespace))
         return body
 
     def items(self, kind: Kind, namespace: str = "", selector: str | None = None) -> list[Json]:
-        found: list[Json] = self.request("GET", kind.path(namespace), labelSelector=selector)["items"]
+        listed = self.request("GET", collection_path(kind, namespace), labelSelector=selector)
+        found: list[Json] = listed["items"]
         return found
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
-        path = kind.path(body["metadata"].get("namespace", ""))
+        path = collection_path(kind, body["metadata"].get("namespace", ""))
         body = {"apiVersion": kind.api_version, "kind": kind.name, **body}
-        created: Json = self.request("POST", path, body, dryRun="All" if dry_run else None)
+        created: Json = self.request("POST", path, body, **_write_options(dry_run))
         return created
 
+    def replace(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
+        path = object_path(kind, body["metadata"]["name"], body["metadata"].get("namespace", ""))
+        replaced: Json = self.request("PUT", path, body, **_write_options(dry_run))
+        return replaced
+
     def patch(self, kind: Kind, name: str, namespace: str, patch: Json, *, dry_run: bool = False) -> Json:
-        patched: Json = self.request(
-            "PATCH", kind.path(namespace, name), patch, dryRun="All" if dry_run else None
-        )
+        path = object_path(kind, name, namespace)
+        patched: Json = self.request("PATCH", path, patch, **_write_options(dry_run))
         return patched
 
-    def delete(self, kind: Kind, name: str, namespace: str = "", *, dry_run: bool = False) -> None:
-        self.request("DELETE", kind.path(namespace, name), dryRun="All" if dry_run else None)
+    def delete(self, kind: Kind, name: str, namespace: str = "", *, dry_run: bool = False) -> Json:
+        path = object_path(kind, name, namespace)
+        answer: Json = self.request("DELETE", path, dryRun="All" if dry_run else None)
+        return answer
+
+
+def _write_options(dry_run: bool) -> Json:
+    return {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict"}

@@ -1,14 +1,18 @@
 """The hub's address and credentials, as a kubeconfig file holds them."""
 
 import base64
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-from platformdirs import user_data_path
 
 
 def default_data_dir() -> Path:
+    if chosen := os.environ.get("BERTH_DATA_DIR"):
+        return Path(chosen)
+    from platformdirs import user_data_path
+
     return user_data_path("berth")
 
 
@@ -44,11 +48,13 @@ def read_kubeconfig(path: Path) -> Credentials:
         )
         cluster = next(each["cluster"] for each in config["clusters"] if each["name"] == context["cluster"])
         user = next(each["user"] for each in config["users"] if each["name"] == context["user"])
-        authority = cluster.get("certificate-authority-data")
-        return Credentials(
-            cluster["server"], user["token"], authority and base64.b64decode(authority).decode()
-        )
-    except (yaml.YAMLError, LookupError, TypeError, StopIteration):
+        authority = None
+        if data := cluster.get("certificate-authority-data"):
+            authority = base64.b64decode(data).decode()
+        elif file := cluster.get("certificate-authority"):
+            authority = (path.parent / file).read_text()
+        return Credentials(cluster["server"].strip(), user["token"].strip(), authority)
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError, StopIteration):
         raise ValueError(
             f"{path} is not a kubeconfig whose current context has a server and a token"
         ) from None

@@ -1,0 +1,36 @@
+"""How a command fails: one line that names the cause, and one that says what to do next."""
+
+from app.client.errors import HubError
+from app.model.objects import dig
+
+
+class Failure(Exception):
+    def __init__(self, message: str, advice: str = "") -> None:
+        super().__init__(message)
+        self.advice = advice
+
+
+_ADVICE_BY_CODE = {
+    401: "Check --token or the kubeconfig. An admin makes a new token with `berth token create`.",
+    429: "The hub is busy. Try again in a moment.",
+    503: "Try again in a moment.",
+}
+_ADVICE_WHEN_MISSING = {
+    "namespaces": "Create it with `berth create namespace {name}`, or see `berth get namespaces`.",
+    "managedclustersets": "See `berth get clustersets`, or create it with `berth create clusterset {name}`.",
+    "managedclusters": "See `berth get clusters`.",
+    "placements": "See `berth get placements -A`, and give the namespace with -n.",
+}
+
+
+def advice_for(error: HubError) -> str:
+    if error.code == 0:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return "Use the hub's kubeconfig, or give its CA with --certificate-authority."
+        if str(error).startswith("lost"):
+            return "A change may or may not have been made. Look before you try again."
+        return "Start it with `berth serve`, or point at another with --kubeconfig, or --server and --token."
+    if error.code == 404 and (kind := dig(error.status, "details", "kind")):
+        advice = _ADVICE_WHEN_MISSING.get(kind, "See `berth get {kind} -A`.")
+        return advice.format(kind=kind, name=dig(error.status, "details", "name"))
+    return _ADVICE_BY_CODE.get(error.code, "")

@@ -1,0 +1,33 @@
+"""Reads what -f names: files, folders and standard input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from app.cli.errors import Failure
+from app.model.manifests import Manifest, read_manifests
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def read_files(sources: Iterable[str], *, recursive: bool = False) -> list[Manifest]:
+    """Every object in them, of any kind. There is at least one."""
+    names = list(dict.fromkeys(sources))
+    manifests = [each for name in names for each in _read(name, recursive)]
+    if not manifests:
+        raise Failure(f"there are no objects in {', '.join('stdin' if n == '-' else n for n in names)}")
+    return manifests
+
+
+def _read(name: str, recursive: bool) -> Iterator[Manifest]:
+    if name == "-":
+        yield from read_manifests(sys.stdin.buffer.read(), "stdin")
+        return
+    if not name or name.startswith(("http://", "https://")):
+        raise Failure("-f takes a file, a folder or -", "For a URL, pipe it in: curl URL | berth apply -f -")
+    paths = [Path(name)]
+    if paths[0].is_dir():
+        found = paths[0].rglob("*") if recursive else paths[0].iterdir()
+        paths = sorted(path for path in found if path.suffix.lower() in SUFFIXES and not path.is_dir())
+    for path in paths:
+        yield from read_manifests(path.read_bytes(), str(path))

@@ -1,0 +1,68 @@
+"""Groups of commands that import a command's module only when it is run."""
+
+from collections.abc import Iterator
+from pkgutil import resolve_name
+from typing import Any, ClassVar, NamedTuple
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from app.cli import connection
+
+
+class Entry(NamedTuple):
+    target: str
+    """A function or a `typer.Typer` in this package, as "module:name"."""
+    summary: str
+    connects: bool = True
+
+
+def _command_of(target: Any, name: str) -> Any:
+    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    holder.callback()(lambda: None)
+    if isinstance(target, typer.Typer):
+        holder.add_typer(target, name=name)
+    else:
+        holder.command(name)(target)
+    group: Any = typer.main.get_command(holder)
+    return group.commands[name]
+
+
+def _family(command: Any) -> Iterator[Any]:
+    yield command
+    if isinstance(command, TyperGroup) and not isinstance(command, LazyGroup):
+        for member in command.commands.values():
+            yield from _family(member)
+
+
+def add_connection_flags(command: Any) -> None:
+    """A command's own flag of the same name wins."""
+    flags = _command_of(connection.flags, "flags").params
+    for member in _family(command):
+        taken = {spelling for param in member.params for spelling in param.opts}
+        member.params = [*member.params, *(flag for flag in flags if taken.isdisjoint(flag.opts))]
+
+
+class LazyGroup(TyperGroup):
+    sections: ClassVar[dict[str, dict[str, Entry]]]
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.entries = {name: entry for section in self.sections.values() for name, entry in section.items()}
+        # Stand-ins, from which Typer suggests the command that a typo meant.
+        self.commands = {name: TyperCommand(name) for name in self.entries}
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if not (entry := self.entries.get(cmd_name)):
+            return None
+        command = _command_of(resolve_name(f"app.cli.{entry.target}"), cmd_name)
+        command.short_help = entry.summary
+        if entry.connects:
+            add_connection_flags(command)
+        return command
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.entries))
+        for title, section in self.sections.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), entry.summary) for name, entry in section.items()])

@@ -1,0 +1,11 @@
+"""Apart from the client, so that catching its error does not load an HTTP library."""
+
+from app.model.objects import Json
+
+
+class HubError(Exception):
+    """The hub refused, or could not be reached, in which case `code` is 0."""
+
+    def __init__(self, message: str, code: int = 0, status: Json | None = None) -> None:
+        super().__init__(message)
+        self.code, self.status = code, status or {}
