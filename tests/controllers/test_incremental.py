@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -251,7 +251,8 @@ def test_incremental_scheduling_equals_scheduling_from_scratch(database_url, mon
             runner.run(store.write(bootstrap))
             sql(database_url, "UPDATE lease SET holder = 'test', expires = now() + interval '1 day'")
             run_state_machine_as_test(
-                lambda: Fleet(runner, store), settings=settings(max_examples=30, stateful_step_count=40)
+                lambda: Fleet(runner, store),
+                settings=settings(max_examples=30, stateful_step_count=40, phases=[Phase.generate]),
             )
         finally:
             runner.run(stack.aclose())

@@ -1,0 +1,1 @@
+"""Measures a real hub from outside, on loopback. Run `python -m benchmarks --help`."""

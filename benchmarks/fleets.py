@@ -1,0 +1,68 @@
+"""The objects that the benchmarks use."""
+
+import random
+from collections.abc import Iterator
+
+from app.model.kinds import RESOURCE_QUOTA, SET_QUOTA
+from app.model.objects import Json
+from tests import build
+
+SETS, TEAMS, PICK = 20, 200, 10
+DEMAND = {"requests.cpu": "10m", "requests.memory": "16Mi"}
+CEL = 'managedCluster.metadata.labels["env"] != "edge" && managedCluster.scores("load").exists(s, s.value > -90)'
+
+
+def team(number: int) -> str:
+    return f"team-{number % TEAMS}"
+
+
+def fleet(size: int) -> Iterator[Json]:
+    for number in range(SETS):
+        yield build.cluster_set(f"set-{number}")
+    for number in range(TEAMS):
+        yield from (build.namespace(team(number)), build.binding("global", team(number)))
+    for number in range(size):
+        rng, name = random.Random(number), f"cluster-{number}"
+        labels = {
+            "region": f"r{number % 7}",
+            "zone": f"z{number % 3}",
+            "env": rng.choice(["prod", "stage", "dev"]),
+        }
+        room = {"cpu": str(rng.randrange(8, 512)), "memory": f"{rng.randrange(32, 2048)}Gi"}
+        yield build.cluster(name, labels, in_set=f"set-{number % SETS}", allocatable=room)
+        yield build.scores(name, "load", free=rng.randint(-100, 100))
+
+
+def quotas() -> Iterator[Json]:
+    hard = {"requests.cpu": "100k", "requests.memory": "1Pi"}
+    for number in range(SETS):
+        yield build.manifest(SET_QUOTA, f"set-{number}", spec={"clusterSet": f"set-{number}", "hard": hard})
+    for number in range(TEAMS):
+        yield build.manifest(RESOURCE_QUOTA, "compute", team(number), spec={"hard": hard})
+
+
+def placement(number: int, variant: str) -> Json:
+    """Picks ten clusters by an add-on score, allocatable CPU and Balance."""
+    coordinates = [
+        {"type": "AddOn", "addOn": {"resourceName": "load", "scoreName": "free"}},
+        {"builtIn": "ResourceAllocatableCPU"},
+        {"builtIn": "Balance"},
+    ]
+    selector: Json = {
+        "labelSelector": {"matchExpressions": [{"key": "env", "operator": "NotIn", "values": ["edge"]}]}
+    }
+    spec: Json = {
+        "prioritizerPolicy": {
+            "mode": "Exact",
+            "configurations": [{"scoreCoordinate": c} for c in coordinates],
+        },
+        "predicates": [{"requiredClusterSelector": selector}],
+    }
+    if variant == "quota":
+        spec["demand"] = DEMAND
+    elif variant == "cel":
+        selector["celSelector"] = {"celExpressions": [CEL]}
+    elif variant == "spread":
+        constraints = [{"topologyKey": key, "topologyKeyType": "Label"} for key in ("region", "zone")]
+        spec["spreadPolicy"] = {"spreadConstraints": constraints}
+    return build.placement(f"app-{number}", PICK, team(number), **spec)
