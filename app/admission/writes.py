@@ -39,7 +39,7 @@ def create(
 ) -> Record:
     new = _validated(kind, body if part == "verbatim" else _without(body, "status"), on_unknown)
     metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB, "resourceVersion")
-    name, namespace = _settle_name(kind, metadata), metadata.get("namespace", "")
+    name, namespace = _settle_name(tx, kind, metadata), metadata.get("namespace", "")
     if kind.namespaced and is_terminating(existing(tx, NAMESPACE, "", namespace).body):
         raise Forbidden.of(kind, name, f"namespace {namespace} is being deleted")
     if taken := tx.get(kind, namespace, name):
@@ -64,7 +64,7 @@ def update(
     if part == "main":
         body = {**body, "status": old.body["status"]} if "status" in old.body else _without(body, "status")
     elif part == "status":
-        body = {**body, **_without(old.body, "status")}
+        body = {**_without(body, "spec"), **_without(old.body, "status")}
     new = _validated(kind, body, on_unknown)
     metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB)
     metadata |= {field: before[field] for field in ("name", "namespace", *SET_BY_HUB) if field in before}
@@ -120,12 +120,13 @@ def _validated(kind: Kind, body: Json, on_unknown: OnUnknown) -> Json:
     return new
 
 
-def _settle_name(kind: Kind, metadata: Json) -> str:
+def _settle_name(tx: Transaction, kind: Kind, metadata: Json) -> str:
     if "name" not in metadata:
         if "generateName" not in metadata:
             raise Invalid.of(kind, "", Cause.required("metadata.name", "name or generateName is required"))
-        suffix = "".join(secrets.choice("bcdfghjklmnpqrstvwxz2456789") for _ in range(5))
-        metadata["name"] = metadata["generateName"][:58] + suffix
+        while "name" not in metadata or tx.get(kind, metadata.get("namespace", ""), metadata["name"]):
+            suffix = "".join(secrets.choice("bcdfghjklmnpqrstvwxz2456789") for _ in range(5))
+            metadata["name"] = metadata["generateName"][:58] + suffix
     name: str = metadata["name"]
     if why := kind.name_problem(name):
         raise Invalid.of(kind, name, Cause.invalid("metadata.name", name, why))

@@ -24,10 +24,14 @@ class Model(BaseModel):
 
 
 def problem(
-    why: str, *, value: object, reason: str = "FieldValueInvalid", at: str = ""
+    why: str, *, value: object, reason: str = "FieldValueInvalid", at: str = "", malformed: bool = False
 ) -> PydanticCustomError:
-    """An error for a validator to raise. `at` extends the field's path, as in "[2]"."""
-    return PydanticCustomError("berth", "{why}", {"why": why, "value": value, "reason": reason, "at": at})
+    """An error for a validator to raise. `at` extends the field's path, as in "[2]".
+
+    `malformed` marks a value that Kubernetes could not even decode, which in a built-in kind is a 400.
+    """
+    context = {"why": why, "value": value, "reason": reason, "at": at, "malformed": malformed}
+    return PydanticCustomError("berth", "{why}", context)
 
 
 def checked(find_problem: Callable[[str], str | None]) -> AfterValidator:
@@ -70,11 +74,11 @@ def _time_problem(text: str) -> str | None:
 
 def _quantity(value: object) -> str | int:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise problem("must be a quantity such as 2, 500m or 4Gi", value=value)
+        raise problem("must be a quantity such as 2, 500m or 4Gi", value=value, malformed=True)
     try:
         parse_quantity(value)
     except ValueError as error:
-        raise problem(str(error), value=value) from None
+        raise problem(str(error), value=value, malformed=True) from None
     return value if isinstance(value, int) else str(value).strip()
 
 
@@ -127,6 +131,23 @@ class OwnerReference(Model):
     """Kept for clients that set it."""
 
 
+class ManagedFields(Model):
+    manager: str = Field("", max_length=128)
+    """Who set the fields."""
+    operation: Literal["Apply", "Update"] | None = None
+    """Apply for server-side apply, and Update for any other write."""
+    api_version: str | None = None
+    """The API version that the fields belong to."""
+    time: Time | None = None
+    """When the manager last changed anything."""
+    fields_type: Literal["FieldsV1"] | None = None
+    """The format of the fields."""
+    fields_v1: dict[str, Any] | None = None
+    """The fields, as a tree."""
+    subresource: str | None = None
+    """The subresource that the manager wrote to, if any."""
+
+
 class Metadata(Model):
     """What every object has: its identity, labels and life cycle."""
 
@@ -158,8 +179,8 @@ class Metadata(Model):
         None, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
     """While any is left, a deleted object stays, with a deletionTimestamp."""
-    managed_fields: Annotated[list[dict[str, Any]], Short] | None = None
-    """Who owns which field, for server-side apply."""
+    managed_fields: Annotated[list[ManagedFields], Short] | None = None
+    """Who owns which field. Kept from the first server-side apply on."""
 
 
 class Resource(Model):

@@ -4,23 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from app.model import names
+from app.model import columns, names
+from app.model.columns import AGE, Column, condition, field
 from app.model.names import OCM
-from app.model.objects import Json, condition_of, dig
 
 if TYPE_CHECKING:
     from app.model.base import Resource
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column of the server-side table, after NAME."""
-
-    name: str
-    type: str
-    cell: Callable[[Json], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +26,14 @@ class Kind:
     short_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     name_problem: Callable[[str], str | None] = names.subdomain_problem
+    selectable: tuple[str, ...] = ()
+    """The fields that a field selector may name, besides the name and the namespace."""
+    scale: tuple[str, str] | None = None
+    """The fields of spec and of status that `/scale` shows as replicas."""
+    strict_spec: bool = False
+    """An unknown field in the spec is refused unless the client asks for it to be dropped."""
+    returns_deleted: bool = False
+    """A delete answers with the object and not with a Status, because typed clients expect that."""
 
     @cached_property
     def api_version(self) -> str:
@@ -49,6 +48,11 @@ class Kind:
     def model(self) -> "type[Resource]":
         model: type[Resource] = resolve_name(f"app.model.{self.model_name}")
         return model
+
+    @property
+    def built_in(self) -> bool:
+        """Part of Kubernetes itself, so clients send it protobuf, strategic patches and blind updates."""
+        return "." not in self.group
 
     @property
     def singular(self) -> str:
@@ -66,16 +70,6 @@ class Kind:
         return self.name
 
 
-def _condition(column: str, condition: str, field: str = "status") -> Column:
-    return Column(column, "string", lambda body: (condition_of(body, condition) or {}).get(field))
-
-
-def _urls(cluster: Json) -> str | None:
-    return ",".join(c["url"] for c in dig(cluster, "spec", "managedClusterClientConfigs") or ()) or None
-
-
-AGE = Column("Age", "date", lambda body: body["metadata"]["creationTimestamp"])
-
 NAMESPACE = Kind(
     "Namespace",
     "",
@@ -83,8 +77,9 @@ NAMESPACE = Kind(
     "namespaces",
     "namespace:Namespace",
     short_names=("ns",),
-    columns=(Column("Status", "string", lambda body: dig(body, "status", "phase")), AGE),
+    columns=(field("Status", "string", "status", "phase"), AGE),
     name_problem=names.dns_label_problem,
+    selectable=("status.phase",),
 )
 CLUSTER = Kind(
     "ManagedCluster",
@@ -94,10 +89,10 @@ CLUSTER = Kind(
     "cluster:ManagedCluster",
     short_names=("mcl", "mcls"),
     columns=(
-        Column("Hub Accepted", "boolean", lambda body: dig(body, "spec", "hubAcceptsClient")),
-        Column("Managed Cluster URLs", "string", _urls),
-        _condition("Joined", "ManagedClusterJoined"),
-        _condition("Available", names.AVAILABLE),
+        field("Hub Accepted", "boolean", "spec", "hubAcceptsClient"),
+        Column("Managed Cluster URLs", "string", columns.cluster_urls),
+        condition("Joined", "ManagedClusterJoined"),
+        condition("Available", names.AVAILABLE),
         AGE,
     ),
     # An accepted cluster gets a namespace of its name.
@@ -110,7 +105,7 @@ CLUSTER_SET = Kind(
     "managedclustersets",
     "clusterset:ManagedClusterSet",
     short_names=("mclset", "mclsets"),
-    columns=(_condition("Empty", "ClusterSetEmpty"), AGE),
+    columns=(condition("Empty", "ClusterSetEmpty"), AGE),
 )
 BINDING = Kind(
     "ManagedClusterSetBinding",
@@ -139,11 +134,14 @@ PLACEMENT = Kind(
     "placement:Placement",
     namespaced=True,
     columns=(
-        _condition("Succeeded", names.SATISFIED),
-        _condition("Reason", names.SATISFIED, "reason"),
-        Column("SelectedClusters", "integer", lambda body: dig(body, "status", "numberOfSelectedClusters")),
+        condition("Succeeded", names.SATISFIED),
+        condition("Reason", names.SATISFIED, "reason"),
+        field("SelectedClusters", "integer", "status", "numberOfSelectedClusters"),
     ),
     name_problem=names.labelling_name_problem,
+    scale=("numberOfClusters", "numberOfSelectedClusters"),
+    # Dropping a mistyped predicate would select every cluster.
+    strict_spec=True,
 )
 DECISION = Kind(
     "PlacementDecision",
@@ -162,7 +160,8 @@ RESOURCE_QUOTA = Kind(
     "quota:ResourceQuota",
     namespaced=True,
     short_names=("quota",),
-    columns=(AGE,),
+    columns=(*columns.usage("status"), AGE),
+    returns_deleted=True,
 )
 CLUSTER_RESOURCE_QUOTA = Kind(
     "ClusterResourceQuota",
@@ -171,7 +170,7 @@ CLUSTER_RESOURCE_QUOTA = Kind(
     "clusterresourcequotas",
     "quota:ClusterResourceQuota",
     short_names=("clusterquota",),
-    columns=(AGE,),
+    columns=(*columns.usage("status", "total"), AGE),
 )
 SET_QUOTA = Kind(
     "ClusterSetQuota",
@@ -180,7 +179,7 @@ SET_QUOTA = Kind(
     "clustersetquotas",
     "quota:ClusterSetQuota",
     short_names=("csq",),
-    columns=(AGE,),
+    columns=(field("ClusterSet", "string", "spec", "clusterSet"), *columns.usage("status"), AGE),
 )
 AUTOSCALER = Kind(
     "HorizontalPodAutoscaler",
@@ -190,7 +189,14 @@ AUTOSCALER = Kind(
     "autoscaler:HorizontalPodAutoscaler",
     namespaced=True,
     short_names=("hpa",),
-    columns=(AGE,),
+    columns=(
+        Column("Reference", "string", columns.scale_target),
+        Column("Targets", "string", columns.metric_targets),
+        field("MinPods", "integer", "spec", "minReplicas"),
+        field("MaxPods", "integer", "spec", "maxReplicas"),
+        field("Replicas", "integer", "status", "currentReplicas"),
+        AGE,
+    ),
 )
 
 # The kinds that the API serves. Each comes after those that it depends on.
@@ -206,6 +212,28 @@ KINDS = (
     PLACEMENT,
     DECISION,
     AUTOSCALER,
+)
+
+# Events are placements' history in another form. They can be read, and are not stored as objects.
+EVENT = Kind(
+    "Event",
+    "",
+    "v1",
+    "events",
+    "event:Event",
+    namespaced=True,
+    short_names=("ev",),
+    columns=(
+        field("Last Seen", "date", "lastTimestamp"),
+        field("Reason", "string", "reason"),
+        Column("Object", "string", columns.involved_object),
+        field("Message", "string", "message"),
+    ),
+    selectable=(
+        "reason",
+        "type",
+        *(f"involvedObject.{f}" for f in ("apiVersion", "kind", "name", "namespace", "uid")),
+    ),
 )
 
 # Tokens are in the log, though not served as a kind, so that revoking one is ordered with every other write.

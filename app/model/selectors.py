@@ -1,7 +1,7 @@
 """Selectors over labels or claims: from an object's JSON, or from the text of a query."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from app.model.errors import Cause, quoted
@@ -70,6 +70,24 @@ def selector_mistakes(body: Json | None, field: str, *, claims: bool = False) ->
         for value in () if claims else values:
             if why := label_value_problem(value):
                 yield Cause.invalid(f"{at}.values", value, why)
+
+
+_field_term = re.compile(r"\s*+([^\s=!]++)\s*+(==|=|!=)([^=\\]*+)").fullmatch
+
+
+def parse_field_selector(text: str, fields: Collection[str]) -> Selector:
+    """From text such as `metadata.name!=a`. It matches a mapping of `fields`. Raises ValueError."""
+    if len(text) > LONGEST_SELECTOR:
+        raise ValueError(f"a selector may have at most {LONGEST_SELECTOR} characters")
+    requirements = []
+    for part in filter(None, text.split(",")):
+        if not (term := _field_term(part)):
+            raise ValueError(f"cannot read {quoted(part)}: write field=value or field!=value")
+        field, sign, value = term.groups()
+        if field not in fields:
+            raise ValueError(f"field label not supported: {field[:120]} (supported: {', '.join(fields)})")
+        requirements.append(Requirement(field, "NotIn" if sign == "!=" else "In", frozenset([value.strip()])))
+    return tuple(requirements)
 
 
 _term = re.compile(

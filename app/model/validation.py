@@ -52,9 +52,19 @@ def validate(kind: Kind, body: Json) -> tuple[Json, list[UnknownField]]:
         try:
             model = kind.model.model_validate(body)
         except ValidationError as error:
-            causes = [cause_of(each) for each in error.errors()[:MOST_CAUSES]]
-            raise Invalid.of(kind, str(dig(body, "metadata", "name") or ""), *causes) from None
+            raise _refusal(kind, str(dig(body, "metadata", "name") or ""), error.errors()) from None
     return model.model_dump(by_alias=True, exclude_none=True), unknown
+
+
+def _refusal(kind: Kind, name: str, errors: list[ErrorDetails]) -> BadRequest | Invalid:
+    for error in errors if kind.built_in else ():
+        if error.get("ctx", {}).get("malformed"):
+            return undecodable(kind, str(cause_of(error)))
+    return Invalid.of(kind, name, *map(cause_of, errors[:MOST_CAUSES]))
+
+
+def undecodable(kind: Kind, why: str) -> BadRequest:
+    return BadRequest(f'{kind.name} in version "{kind.version}" cannot be handled as a {kind.name}: {why}')
 
 
 def field_path(path: Sequence[str | int]) -> str:

@@ -1,41 +1,56 @@
 """Get and list, from the mirror."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import islice
 
-from starlette.requests import Request
 from starlette.responses import Response
 
 from app.api.call import Call
-from app.api.kube.target import Target
-from app.api.responses import json_response
+from app.api.kube.exchange import Exchange, list_response
+from app.api.kube.filters import Filter
+from app.api.kube.paging import Position, position_of, reached
 from app.model.errors import BadRequest, NotFound
-from app.model.objects import labels_of
-from app.model.selectors import matches, parse_selector
+from app.model.kinds import Kind
+from app.model.objects import Json
 from app.store.records import Record
 
 
-def filter_of(request: Request, target: Target) -> Callable[[Record], bool]:
-    try:
-        selector = parse_selector(request.query_params.get("labelSelector", ""))
-    except ValueError as error:
-        raise BadRequest(f"labelSelector: {error}") from None
-    return lambda record: (
-        target.namespace in ("", record.namespace)
-        and target.name in ("", record.name)
-        and (not selector or matches(selector, labels_of(record.body)))
-    )
-
-
-async def get(call: Call, request: Request, target: Target) -> Response:
+def visible(exchange: Exchange) -> Record:
+    call, _, target, query = exchange
+    reached(query.number("resourceVersion"), call.store.mirror.revision)
     found = call.store.mirror.objects.get(target.kind, target.namespace, target.name)
     if not (record := found and call.view().record(found)):
         raise NotFound.of(target.kind, target.name)
-    return json_response(record.json)
+    return record
 
 
-async def list_objects(call: Call, request: Request, target: Target) -> Response:
-    mirror, kind, wanted = call.store.mirror, target.kind, filter_of(request, target)
-    seen = map(call.view().record, mirror.objects.ordered(kind, target.namespace or None))
-    items = b",".join(record.json for record in seen if record and wanted(record))
-    head = f'"kind":"{kind.name}List","apiVersion":"{kind.api_version}","metadata":{{"resourceVersion":"{mirror.revision}"}}'
-    return json_response(b'{%b,"items":[%b]}' % (head.encode(), items))
+async def get(exchange: Exchange) -> Response:
+    return exchange.answer(exchange.form().one(visible(exchange)))
+
+
+def selected(call: Call, kind: Kind, wanted: Filter, position: Position) -> Iterator[Record]:
+    """Do not await while iterating."""
+    mirror, view = call.store.mirror, call.view()
+    records = mirror.listed(kind, wanted.namespace, *position)
+    if wanted.name:
+        records = filter(wanted.covers, records)
+    if not view.everything:
+        records = filter(None, map(view.record, records))
+    return filter(wanted, records) if wanted.selects else records
+
+
+def page(exchange: Exchange) -> tuple[list[Record], Json]:
+    """The objects of one page, and the list's metadata."""
+    call, _, target, query = exchange
+    position, limit = position_of(query, call.store.mirror.revision), query.number("limit")
+    rest = selected(call, target.kind, Filter(target, query), position)
+    records, metadata = list(islice(rest, limit or None)), {"resourceVersion": str(position.revision)}
+    if next(rest, None):
+        metadata["continue"] = Position(position.revision, records[-1].key).token()
+    return records, metadata
+
+
+async def list_objects(exchange: Exchange) -> Response:
+    if exchange.query.flag("sendInitialEvents"):
+        raise BadRequest("sendInitialEvents needs watch=true")
+    return list_response(exchange.form(), *page(exchange))

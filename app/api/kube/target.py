@@ -3,10 +3,25 @@
 import re
 from typing import NamedTuple
 
-from app.model.kinds import KINDS, Kind
+from app.model.kinds import EVENT, KINDS, NAMESPACE, Kind
 
-_KINDS = {(kind.root, kind.plural): kind for kind in KINDS}
+_KINDS = {(kind.root, kind.plural): kind for kind in (*KINDS, EVENT)}
 _split = re.compile(r"(/api/[^/]+|/apis/[^/]+/[^/]+)/(.+?)/?").fullmatch
+
+
+def _verbs(kind: Kind) -> dict[str, tuple[str, ...]]:
+    if kind is EVENT:
+        return {"": ("get", "list", "watch")}
+    main = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+    # As in Kubernetes, no single request deletes every namespace.
+    verbs = {"": tuple(verb for verb in main if (kind, verb) != (NAMESPACE, "deletecollection"))}
+    return verbs | dict.fromkeys(
+        ("status", "scale") if kind.scale else ("status",), ("get", "patch", "update")
+    )
+
+
+VERBS = {kind: _verbs(kind) for kind in _KINDS.values()}
+"""For each kind that is served, its subresources ("" is the object itself) and their verbs."""
 
 
 class Target(NamedTuple):
@@ -33,4 +48,4 @@ def target_of(path: str) -> Target | None:
     _, name, subresource = (*steps, "", "")[:3]
     if (namespace and not kind.namespaced) or (name and kind.namespaced and not namespace):
         return None
-    return Target(kind, namespace, name, subresource) if subresource in ("", "status") else None
+    return Target(kind, namespace, name, subresource) if subresource in VERBS[kind] else None

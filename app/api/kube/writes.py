@@ -1,72 +1,84 @@
-"""Create, replace, patch and delete."""
+"""Create and replace, and what every write shares."""
+
+from collections.abc import Callable
 
 import orjson
-from starlette.requests import Request
 from starlette.responses import Response
 
 from app.admission import writes
-from app.api.call import Call
+from app.api.access.policy import authorize_object
+from app.api.kube.bodies import JSON, FieldCheck, addressed, media_type_of, read_object
+from app.api.kube.exchange import Exchange
 from app.api.kube.target import Target
-from app.api.responses import json_response
-from app.model.errors import BadRequest, UnsupportedMediaType, details_of
+from app.model.errors import Cause, Conflict, Invalid, quoted
 from app.model.objects import Json
-from app.model.patches import merge_patch
 from app.store.records import Record
 from app.store.transaction import Transaction
 
 
-async def _body(request: Request, media_type: str = "application/json") -> Json:
-    if request.headers.get("content-type", media_type).partition(";")[0].strip() != media_type:
-        raise UnsupportedMediaType(f"the body must be {media_type}")
-    try:
-        body = orjson.loads(await request.body())
-    except orjson.JSONDecodeError as error:
-        raise BadRequest(f"the body is not valid JSON: {error}") from None
-    if not isinstance(body, dict) or not isinstance(body.get("metadata", {}), dict):
-        raise BadRequest("the body and its metadata must be objects")
-    return body
-
-
-def _addressed(body: Json, target: Target) -> Json:
-    metadata = body.get("metadata", {})
-    if body.get("kind") != target.kind.name or body.get("apiVersion") != target.kind.api_version:
-        raise BadRequest(f"the body must be a {target.kind.name} of {target.kind.api_version}")
-    if target.name and metadata.get("name") != target.name:
-        raise BadRequest("the name of the object does not match the name on the URL")
-    if target.namespace and (metadata.get("namespace") or target.namespace) != target.namespace:
-        raise BadRequest("the namespace of the object does not match the namespace on the URL")
-    return {**body, "metadata": {**metadata, "namespace": target.namespace}}
-
-
-def _existing(tx: Transaction, target: Target) -> Record:
+def existing(tx: Transaction, target: Target) -> Record:
     return writes.existing(tx, target.kind, target.namespace, target.name)
 
 
-def _update(tx: Transaction, target: Target, body: Json) -> Record:
-    part: writes.Part = "status" if target.subresource else "main"
-    return writes.update(tx, _existing(tx, target), _addressed(body, target), part=part)
+def part_of(target: Target) -> writes.Part:
+    return "status" if target.subresource == "status" else "main"
 
 
-async def create(call: Call, request: Request, target: Target) -> Response:
-    body = _addressed(await _body(request), target)
-    return json_response((await call.write(lambda tx: writes.create(tx, target.kind, body))).json, 201)
+def check_precondition(record: Record, field: str, expected: object) -> None:
+    if expected is not None and expected != (actual := record.body["metadata"][field]):
+        label = {"uid": "UID", "resourceVersion": "ResourceVersion"}[field]
+        why = f"the {label} in the precondition ({quoted(expected)}) does not match the object's ({actual})"
+        raise Conflict.of(record.kind, record.name, why)
 
 
-async def replace(call: Call, request: Request, target: Target) -> Response:
-    body = await _body(request)
-    return json_response((await call.write(lambda tx: _update(tx, target, body))).json)
+def as_shown(exchange: Exchange, old: Record | None, new: Record, dry_run: bool) -> Record:
+    """A dry run takes no revision, so it shows the old one. `kubectl diff` would print any other."""
+    if dry_run:
+        metadata = {**new.body["metadata"], "resourceVersion": str(old.revision if old else "")}
+        body = {**new.body, "metadata": {field: value for field, value in metadata.items() if value != ""}}
+        new = Record(new.kind, *new.key, new.revision, new.created, orjson.dumps(body), body)
+    # Whoever may write an object gets it back, even one that they could not have listed.
+    return exchange.call.view().record(new) or new
 
 
-async def patch(call: Call, request: Request, target: Target) -> Response:
-    body = await _body(request, "application/merge-patch+json")
-    record = await call.write(lambda tx: _update(tx, target, merge_patch(_existing(tx, target).body, body)))
-    return json_response(record.json)
-
-
-async def delete(call: Call, request: Request, target: Target) -> Response:
-    if kept := await call.write(lambda tx: writes.delete(tx, _existing(tx, target))):
-        return json_response(kept.json)
-    details = details_of(target.kind, target.name)
-    return json_response(
-        {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
+async def write(exchange: Exchange, operation: Callable[[Transaction], Record]) -> tuple[Record, bool]:
+    """The object as the caller may see it, and whether it is new."""
+    target, dry_run = exchange.target, "dryRun" in exchange.query
+    old, new = await exchange.call.write(
+        lambda tx: (tx.get(target.kind, target.namespace, target.name), operation(tx)), dry_run=dry_run
     )
+    return as_shown(exchange, old, new, dry_run), old is None
+
+
+async def respond(exchange: Exchange, operation: Callable[[Transaction], Record]) -> Response:
+    record, created = await write(exchange, operation)
+    return exchange.answer(record.json, 201 if created else 200)
+
+
+async def _read(exchange: Exchange) -> tuple[Json, FieldCheck]:
+    _, request, target, query = exchange
+    body, check = addressed(await read_object(request, target.kind.name), target), FieldCheck(exchange)
+    if query and media_type_of(request) == JSON:
+        check.duplicates(target.kind, target.name, await request.body())
+    return body, check
+
+
+async def create(exchange: Exchange) -> Response:
+    target, (body, check) = exchange.target, await _read(exchange)
+    name = str(body["metadata"].get("name") or "")
+    authorize_object(exchange.call.caller, "create", target.kind, target.namespace, name)
+    return await respond(exchange, lambda tx: writes.create(tx, target.kind, body, on_unknown=check))
+
+
+async def replace(exchange: Exchange) -> Response:
+    target, (body, check) = exchange.target, await _read(exchange)
+
+    def operation(tx: Transaction) -> Record:
+        old = existing(tx, target)
+        check_precondition(old, "uid", body["metadata"].get("uid") or None)
+        if not (body["metadata"].get("resourceVersion") or target.kind.built_in):
+            cause = Cause.invalid("metadata.resourceVersion", "", "must be specified for an update")
+            raise Invalid.of(target.kind, target.name, cause)
+        return writes.update(tx, old, body, part=part_of(target), on_unknown=check)
+
+    return await respond(exchange, operation)

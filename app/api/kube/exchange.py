@@ -1,0 +1,42 @@
+"""One request about a kind, as its handler gets it."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.api.call import Call
+from app.api.kube.forms import Form, form_for, indented
+from app.api.kube.query import Query
+from app.api.kube.streams import Stream, runs
+from app.api.kube.target import Target
+from app.api.responses import json_response
+from app.model.objects import Json
+from app.store.records import Record
+
+
+class Exchange(NamedTuple):
+    call: Call
+    request: Request
+    target: Target
+    query: Query
+
+    def form(self) -> Form:
+        return form_for(self.request.headers.get("accept", ""))(self.target.kind, self.query)
+
+    def answer(self, json: bytes, code: int = 200) -> Response:
+        return json_response(indented(json) if self.query.flag("pretty") else json, code)
+
+
+def list_response(form: Form, records: Sequence[Record], metadata: Json) -> Response:
+    parts = list(runs(records))
+    if len(parts) <= 1:
+        return json_response(form.head(metadata) + form.items(records) + b"]}")
+
+    async def pieces() -> AsyncGenerator[bytes, None]:
+        for index, part in enumerate(parts):
+            yield (b"," if index else form.head(metadata)) + form.items(part)
+        yield b"]}"
+
+    return Stream(pieces())

@@ -1,0 +1,44 @@
+"""Which objects a list, a watch or a deletecollection is about."""
+
+from collections.abc import Mapping
+
+from app.api.kube.query import Query
+from app.api.kube.target import Target
+from app.model.errors import BadRequest
+from app.model.objects import dig, labels_of
+from app.model.selectors import matches, parse_field_selector, parse_selector
+from app.store.records import Record
+
+_KEY_FIELDS = ("metadata.name", "metadata.namespace")
+
+
+class Filter:
+    def __init__(self, target: Target, query: Query) -> None:
+        try:
+            self._labels = parse_selector(query.get("labelSelector", ""))
+        except ValueError as error:
+            raise BadRequest(f"labelSelector: {error}") from None
+        try:
+            fields = (*_KEY_FIELDS, *target.kind.selectable)
+            self._fields = parse_field_selector(query.get("fieldSelector", ""), fields)
+        except ValueError as error:
+            raise BadRequest(f"fieldSelector: {error}") from None
+        self.namespace = target.namespace
+        self.name = target.name or self.required("metadata.name")
+        self.selects = bool(self._labels or self._fields)
+
+    def required(self, field: str) -> str:
+        """The value that the field selector demands, if it demands one."""
+        return next((min(r.values) for r in self._fields if (r.key, r.operator) == (field, "In")), "")
+
+    def covers(self, record: Record) -> bool:
+        """The part of the answer that needs no look at the body."""
+        return self.namespace in ("", record.namespace) and self.name in ("", record.name)
+
+    def __call__(self, record: Record) -> bool:
+        if self._labels and not matches(self._labels, labels_of(record.body)):
+            return False
+        return self.covers(record) and (not self._fields or matches(self._fields, self._values(record)))
+
+    def _values(self, record: Record) -> Mapping[str, str]:
+        return {r.key: dig(record.body, *r.key.split(".")) or "" for r in self._fields}
