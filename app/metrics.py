@@ -13,3 +13,14 @@ AUDITS = Counter("berth_audits", "Audits that have finished.")
 AUDIT_REPAIRS = Counter("berth_audit_repairs", "Faults that the audit has repaired.", ["what"])
 BRAKE = Gauge("berth_health_brake", "1 while so many clusters are silent that none is failed over.")
 BRAKES = Counter("berth_health_brakes", "Times that the brake has come on.")
+
+REQUESTS = Histogram(
+    "berth_request_duration_seconds",
+    "Time until an answer begins.",
+    ["method", "route", "code"],
+    buckets=SECONDS,
+)
+LEADER = Gauge("berth_leader", "1 while this replica runs the controllers.")
+ELECTIONS = Counter("berth_leader_elections", "Times that this replica has become the leader.")
+CRASHES = Counter("berth_task_crashes", "Background tasks that crashed and were restarted.", ["task"])
+WRITE_FAILURES = Counter("berth_write_failures", "Batches of writes that the database did not take.")

@@ -9,6 +9,10 @@ from pathlib import Path
 from app.store.database import CannotStart
 
 
+class FolderInUse(CannotStart):
+    pass
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keeps a second Berth out. The lock ends with the process, however that ends."""
@@ -21,7 +25,7 @@ def claimed(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CannotStart(
+            raise FolderInUse(
                 f"another Berth is using {folder}; stop it, or give another --data-dir"
             ) from None
         yield

@@ -11,7 +11,9 @@ from datetime import timedelta
 
 from sqlalchemy import Update, func, or_, update
 
+from app import metrics
 from app.store.database import Database, DatabaseAway
+from app.store.patience import patiently
 from app.store.tables import lease
 
 logger = logging.getLogger(__name__)
@@ -24,7 +26,6 @@ class Lease:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.holder = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-        self.leading = False
 
     async def campaign(self, lead: Callable[[], AbstractAsyncContextManager[None]]) -> None:
         """Is inside `lead()` whenever this replica holds the lease. Hands it over when cancelled."""
@@ -32,15 +33,16 @@ class Lease:
             while True:
                 if await self._claim():
                     logger.info("leading as %s", self.holder)
-                    self.leading = True
+                    metrics.LEADER.set(1)
+                    metrics.ELECTIONS.inc()
                     async with lead():
                         while await asyncio.sleep(RENEW_SECONDS, True) and await self._claim():
                             pass
-                    self.leading = False
+                    metrics.LEADER.set(0)
                     logger.warning("no longer leading")
                 await asyncio.sleep(RETRY_SECONDS)
         finally:
-            self.leading = False
+            metrics.LEADER.set(0)
             await self._run(update(lease).where(lease.c.holder == self.holder).values(holder=None))
 
     async def _claim(self) -> bool:
@@ -50,6 +52,6 @@ class Lease:
 
     async def _run(self, statement: Update) -> bool:
         with suppress(DatabaseAway, TimeoutError):
-            async with asyncio.timeout(TERM.total_seconds()):
+            async with patiently(TERM.total_seconds()):
                 return bool((await self._database.run(statement)).rowcount)
         return False

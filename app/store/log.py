@@ -9,12 +9,17 @@ from app.store.records import Change, Record
 from app.store.transaction import Progress, Transaction
 
 CHANNEL = "berth"
+LOCK_SECONDS = 3
+SHORTEST_JUMP = 1_000_000_000
 
 # A frozen process must not keep the head locked. The plan is made once, perhaps while the tables are empty,
-# so the planner is held to the indexes.
-WRITER_SETTINGS = """
-    SET idle_in_transaction_session_timeout = '3s'; SET plan_cache_mode = force_generic_plan; SET jit = off;
-    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off
+# so the planner is held to the indexes. The server's defaults must not weaken a commit or fail a race.
+WRITER_SETTINGS = f"""
+    SET idle_in_transaction_session_timeout = '{LOCK_SECONDS}s'; SET lock_timeout = '{2 * LOCK_SECONDS}s';
+    SET plan_cache_mode = force_generic_plan; SET jit = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
 # A whole batch in one statement, which does nothing unless the head is where the batch began.
@@ -86,16 +91,63 @@ async def stored_progress(connection: asyncpg.Connection) -> Progress:
     )
 
 
-async def changes_between(connection: asyncpg.Connection, after: int, until: int) -> list[Change] | None:
-    """None when some of them are no longer in the log."""
+async def changes_between(
+    connection: asyncpg.Connection, after: int, until: int, *, with_old: bool = True
+) -> list[Change] | None:
+    """None when some of them are no longer in the log. Without `with_old`, only a delete has its `old`."""
+    query = _CHANGES if with_old else _CHANGES.replace("old_body", "CASE WHEN body IS NULL THEN old_body END")
     rows = await connection.fetch(
-        f"{_CHANGES} WHERE revision > $1 AND revision <= $2 ORDER BY revision", after, until
+        f"{query} WHERE revision > $1 AND revision <= $2 ORDER BY revision", after, until
     )
     return [_change(*row) for row in rows] if len(rows) == until - after else None
 
 
-async def snapshot(connection: asyncpg.Connection, recent: int) -> Snapshot:
-    """Every object, and up to `recent` of the last changes, at one revision."""
+async def has_reached(connection: asyncpg.Connection, revision: int, last: Change | None) -> bool:
+    """Whether the database has got to `revision`, and by way of the change `last`, as far as the log tells."""
+    if await head_revision(connection) < revision:
+        return False
+    found = await changes_between(connection, revision - 1, revision) if last else None
+    return not (found and last) or found[0].record.json == last.record.json
+
+
+async def jump(connection: asyncpg.Connection, beyond: int = 0) -> int:
+    """Moves the head past every revision that was ever handed out, so that all older watches get 410.
+
+    The clock in microseconds is such a number, even when one backup is restored twice. What the scheduler has
+    not handled yet moves along, so it resumes as it would have and runs no placement needlessly.
+    """
+    async with connection.transaction():
+        revision, scheduled, now = await connection.fetchrow(
+            "SELECT revision, scheduled_revision, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint"
+            " FROM head WHERE id = 1 FOR UPDATE"
+        )
+        step = max(now, max(revision, beyond) + SHORTEST_JUMP) - revision
+        await connection.execute("DELETE FROM changes WHERE revision <= $1", scheduled)
+        await connection.execute("UPDATE changes SET revision = revision + $1", step)
+        await connection.execute(
+            "UPDATE head SET revision = revision + $1, compacted = revision + $1,"
+            " scheduled_revision = scheduled_revision + $1 WHERE id = 1",
+            step,
+        )
+    return int(revision + step)
+
+
+async def evict_frozen(connection: asyncpg.Connection, waiter: int) -> bool:
+    """Ends another replica's connection that blocks the backend `waiter` while it waits for its own process.
+
+    PostgreSQL's timeout covers a process that freezes between statements, but not in the middle of one.
+    """
+    query = f"""
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND usename = current_user AND application_name LIKE 'berth%'
+            AND cardinality(pg_blocking_pids($1)) > 0 AND backend_xid IS NOT NULL
+            AND state = 'active' AND wait_event_type = 'Client' AND state_change < now() - interval '{LOCK_SECONDS}s'
+    """
+    return bool(await connection.fetch(query, waiter))
+
+
+async def snapshot(connection: asyncpg.Connection, recent: int, recent_bytes: int) -> Snapshot:
+    """Every object, and the last changes up to a number and a size, at one revision."""
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         revision, compacted = await connection.fetchrow("SELECT revision, compacted FROM head WHERE id = 1")
@@ -103,11 +155,19 @@ async def snapshot(connection: asyncpg.Connection, recent: int) -> Snapshot:
         query = "SELECT kind, namespace, name, revision, created, body FROM objects"
         records = [
             Record(STORED[kind], namespace, name, version, created, body.encode())
-            async for kind, namespace, name, version, created, body in connection.cursor(query, prefetch=1000)
+            async for kind, namespace, name, version, created, body in connection.cursor(query, prefetch=500)
         ]
-        query, after = f"{_CHANGES} WHERE revision > $1 ORDER BY revision", max(compacted, revision - recent)
-        changes = [_change(*row) async for row in connection.cursor(query, after, prefetch=1000)]
-    return Snapshot(revision, records, changes)
+        texts = {record.revision: record.json for record in records}
+        changes = []
+        query = f"{_CHANGES} WHERE revision > $1 ORDER BY revision DESC"
+        async for row in connection.cursor(query, max(compacted, revision - recent), prefetch=200):
+            change = _change(*row)
+            if (recent_bytes := recent_bytes - len(change.record.json)) < 0:
+                break
+            changes.append(change)
+            for record in filter(None, (change.old, change.new)):
+                record.json = texts.setdefault(record.revision, record.json)  # one copy of each version
+    return Snapshot(revision, records, changes[::-1])
 
 
 def _change(

@@ -23,6 +23,7 @@ from app.store.tasks import running
 logger = logging.getLogger(__name__)
 PATIENCE_SECONDS = 60
 LONGEST_SOCKET_FOLDER = 85
+LARGEST_LOG = 1024 * 1024
 
 # Reads come from the mirror, so PostgreSQL needs little cache.
 SETTINGS = (
@@ -30,7 +31,9 @@ SETTINGS = (
     "shared_buffers=32MB",
     "max_wal_size=512MB",
     "log_checkpoints=off",
+    "log_min_error_statement=panic",
     "jit=off",
+    "autovacuum_naptime=20s",
 )
 
 # The pipe on stdin closes however Berth ends, SIGKILL included, and the background shell then stops the server.
@@ -62,7 +65,8 @@ class PrivatePostgres:
         if os.geteuid() != 0:
             return None
         if owner := self.folder.stat().st_uid:
-            return pwd.getpwuid(owner)
+            with suppress(KeyError):  # a folder from another machine may belong to nobody here
+                return pwd.getpwuid(owner)
         for name in ("postgres", "nobody"):
             with suppress(KeyError):
                 user = pwd.getpwnam(name)
@@ -85,10 +89,17 @@ class PrivatePostgres:
                 yield self
         finally:
             await self.stop()
-            os.close(self._descriptor)
+            self.close()
+
+    def close(self) -> None:
+        os.close(self._descriptor)
 
     async def start(self) -> None:
         await self._wait_for_last_server()
+        if self._process is None:
+            # The lock proves these stale. PostgreSQL would believe them if their pid had been used again.
+            for name in ("data/postmaster.pid", ".s.PGSQL.5432.lock"):
+                (self.folder / name).unlink(missing_ok=True)
         version = self.folder / "data" / "PG_VERSION"
         self.programs = await postgres_programs(
             int(version.read_text()) if version.exists() else None, self._user
@@ -118,15 +129,30 @@ class PrivatePostgres:
     async def stop(self) -> None:
         if self._process and self._process.stdin:
             self._process.stdin.close()
-            await asyncio.to_thread(self._process.wait)
+            try:
+                await asyncio.to_thread(self._process.wait, PATIENCE_SECONDS)
+            except subprocess.TimeoutExpired:
+                logger.error("PostgreSQL, process %d, does not stop", self.pid)
 
     async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(1)
+            self._trim_log()
             if self._process and self._process.poll() is not None:
                 logger.error("PostgreSQL has stopped; starting it again")
                 await self.stop()
                 await self.start()
+
+    def _trim_log(self) -> None:
+        log = self.folder / "log"
+        with suppress(OSError):
+            if (size := log.stat().st_size) > LARGEST_LOG:
+                with open(os.open(log, os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
+                    file.seek(size - LARGEST_LOG // 4)
+                    tail = file.read().partition(b"\n")[2]
+                    file.seek(0)
+                    file.truncate()
+                    file.write(tail)
 
     async def _wait_for_last_server(self) -> None:
         """The server inherits this lock, so after a kill it is held until that server has shut down."""
@@ -147,7 +173,9 @@ class PrivatePostgres:
         (self.folder / "new").rename(self.folder / "data")
 
     def _spawn(self, command: list[Any]) -> subprocess.Popen[bytes]:
-        with (self.folder / "log").open("wb") as log:
+        # The folder may be another user's, so root follows no link in it.
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+        with open(os.open(self.folder / "log", flags, 0o600), "ab") as log:
             return subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,

@@ -2,18 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import asyncpg
 
-from app.model.kinds import Kind
+from app.model.kinds import STORED, Kind
 from app.store import log
-from app.store.mirror import RECENT_CHANGES, Mirror
-from app.store.records import Change
+from app.store.database import Link
+from app.store.mirror import RECENT_BYTES, RECENT_CHANGES, Mirror
+from app.store.records import Change, Record
 from app.store.state import State
 
 logger = logging.getLogger(__name__)
+
+PAGE = 1000
+PAGE_SECONDS = 2.0
+SLICE_SECONDS = 0.01
+LOAD_SECONDS = 300.0
 
 
 class Reloaded(Exception):
@@ -60,38 +67,94 @@ class Feed:
 
 
 class Replica:
-    def __init__(self) -> None:
+    def __init__(self, link: Link) -> None:
         self.mirror = Mirror()
         self.state = State()
         self.feeds: set[Feed] = set()
         self.turn = asyncio.Lock()
-        """Held to change the state. While it is free, the state equals the mirror."""
+        """Held to change the state, and to use the link. While it is free, the state equals the mirror."""
+        self.link = link
+        self._last: Change | None = None
+        self._verified = 0
+
+    @property
+    def in_doubt(self) -> bool:
+        """A new connection may lead to a database that has lost writes, such as a promoted standby."""
+        return self._verified != self.link.database.links_opened
+
+    def doubt(self) -> None:
+        self._verified = -1
 
     def publish(self, changes: Sequence[Change]) -> None:
         """For committed changes that the state already has."""
-        self.mirror.apply(changes)
-        for feed in self.feeds:
-            feed.offer(changes)
+        if changes:
+            self._last = changes[-1]
+            self.mirror.apply(changes)
+            for feed in self.feeds:
+                feed.offer(changes)
+
+    async def catch_up(self, connection: asyncpg.Connection, head: int) -> None:
+        """With the turn held, and the head not locked."""
+        opened = self.link.database.links_opened
+        if self.in_doubt and not await log.has_reached(connection, self.mirror.revision, self._last):
+            logger.error(
+                "the database has lost writes up to revision %d; loading it anew", self.mirror.revision
+            )
+            await log.jump(connection, beyond=self.mirror.revision)
+            await self.load(connection)
+        elif not await self.follow(connection, head):
+            logger.warning("the log does not lead from revision %d to %d", self.mirror.revision, head)
+            await self.load(connection)
+        self._verified = opened
 
     async def follow(self, connection: asyncpg.Connection, head: int) -> bool:
         """Catches up with `head`, with the turn held. False when only a reload can."""
-        if head == self.mirror.revision:
+        changes: list[Change] = []
+        pause_at = time.monotonic() + SLICE_SECONDS
+        try:
+            for after in range(self.mirror.revision, head, PAGE):
+                if changes:
+                    self.link.allow(PAGE_SECONDS)
+                found = await log.changes_between(connection, after, min(after + PAGE, head), with_old=False)
+                if found is None:
+                    return False
+                for change in found:
+                    old = self.state.objects.get(change.kind, *change.record.key)
+                    changes.append(change._replace(old=old))
+                    self.state.replace(old, change.new)
+                    if time.monotonic() > pause_at:
+                        await asyncio.sleep(0)
+                        pause_at = time.monotonic() + SLICE_SECONDS
+            # All at once, because a page may end in the middle of a batch.
+            self.publish(changes)
+            changes = []
             return True
-        if (found := await log.changes_between(connection, self.mirror.revision, head)) is None:
-            logger.warning("the log does not lead from revision %d to %d", self.mirror.revision, head)
-            return False
-        changes = []
-        for change in found:
-            old = self.state.objects.get(change.kind, *change.record.key)
-            self.state.replace(old, change.new)
-            changes.append(change._replace(old=old))
-        self.publish(changes)
-        return True
+        finally:
+            if changes:
+                self.rebuild()
+
+    def rebuild(self) -> None:
+        """Makes the state equal the mirror again, when it cannot be trusted to undo its changes."""
+        self._start_over(
+            _state_of(each for kind in STORED.values() for each in self.mirror.objects.each(kind))
+        )
 
     async def load(self, connection: asyncpg.Connection) -> None:
         """With the turn held."""
-        snapshot = await log.snapshot(connection, RECENT_CHANGES)
-        self.state = State(sorted(snapshot.records, key=lambda record: record.name))
+        opened = self.link.database.links_opened
+        self.link.allow(LOAD_SECONDS)
+        snapshot = await log.snapshot(connection, RECENT_CHANGES, RECENT_BYTES)
+        # It takes seconds for a large fleet, during which probes must still be answered.
+        state = await asyncio.to_thread(_state_of, snapshot.records)
         self.mirror.load(snapshot)
+        self._start_over(state)
+        self._last, self._verified = snapshot.recent[-1] if snapshot.recent else None, opened
+
+    def _start_over(self, state: State) -> None:
+        self.state = state
         for feed in self.feeds:
             feed.end()
+
+
+def _state_of(records: Iterable[Record]) -> State:
+    return State(sorted(records, key=lambda record: record.name))

@@ -13,13 +13,14 @@ from app.store.bus import Bus
 from app.store.database import Database, Link
 from app.store.migrate import migrate
 from app.store.records import Change
-from app.store.replica import Feed, Replica
+from app.store.replica import LOAD_SECONDS, Feed, Replica
 from app.store.state import State
 from app.store.tasks import running
 from app.store.transaction import Progress, Transaction
 from app.store.writer import Job, Writer
 
 T = TypeVar("T")
+WRITE_SECONDS = 8.0
 
 
 class Store:
@@ -28,10 +29,10 @@ class Store:
         self.database = Database(url)
         self.options = options
         self.cel = Evaluator()
-        self._link = Link(self.database, "writer", log.WRITER_SETTINGS)
-        self._replica = Replica()
-        self._bus = Bus(self._replica, self.database, self._link)
-        self._writer = Writer(self._replica, self._link, options, settle)
+        self._link = Link(self.database, "writer", WRITE_SECONDS, log.WRITER_SETTINGS)
+        self._replica = Replica(self._link)
+        self._bus = Bus(self._replica)
+        self._writer = Writer(self._replica, options, settle)
         self.mirror = self._replica.mirror
 
     @asynccontextmanager
@@ -39,13 +40,12 @@ class Store:
         try:
             await migrate(self.database)
             await self.reload()
+            bus = self._bus
             async with running(
-                {"writer": self._writer.run, "bus": self._bus.follow, "listener": self._bus.listen}
+                {"writer": self._writer.run, "poll": bus.poll, "follow": bus.follow, "listen": bus.listen}
             ):
                 yield self
         finally:
-            self._link.close()
-            self._bus.close()
             await self.cel.close()
             await self.database.close()
 
@@ -89,5 +89,6 @@ class Store:
     async def unscheduled(self, until: int) -> tuple[Progress, list[Change] | None]:
         """Where the scheduler last got to, and the changes from there. None if the log has lost them."""
         async with self._replica.turn, self._link as connection:
+            self._link.allow(LOAD_SECONDS)
             progress = await log.stored_progress(connection)
             return progress, await log.changes_between(connection, min(progress.revision, until), until)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
+from app import metrics
 from app.model.errors import Unavailable
 from app.store.replica import Reloaded
 
@@ -23,6 +24,7 @@ async def supervise(name: str, task: Task) -> None:
         except Unavailable as fault:
             logger.debug("%s is waiting: %s", name, fault.__cause__ or fault)
         except Exception:
+            metrics.CRASHES.labels(name).inc()
             logger.exception("%s crashed and will be restarted", name)
         await asyncio.sleep(RESTART_SECONDS)
 

@@ -46,6 +46,8 @@ class Transaction:
         self.progress: Progress | None = None
         self.warnings: list[str] = []
         """For the caller of the operation that is running."""
+        self.damaged = False
+        """An index failed halfway through a change, which therefore cannot be undone."""
 
     @property
     def revision(self) -> int:
@@ -81,8 +83,15 @@ class Transaction:
         self._change(Change(self.revision + 1, record.kind, record, None))
 
     def _change(self, change: Change) -> None:
-        self.state.replace(change.old, change.new)
+        self._replace(change.old, change.new)
         self.changes.append(change)
+
+    def _replace(self, old: Record | None, new: Record | None) -> None:
+        try:
+            self.state.replace(old, new)
+        except Exception:
+            self.damaged = True
+            raise
 
     def since(self, revision: int) -> list[Change]:
         return self.changes[revision - self.base :]
@@ -91,7 +100,7 @@ class Transaction:
         """Undoes everything after `revision`."""
         while self.revision > revision:
             change = self.changes.pop()
-            self.state.replace(change.new, change.old)
+            self._replace(change.new, change.old)
         while self.history and self.history[-1].revision > revision:
             self.history.pop()
 

@@ -1,6 +1,7 @@
 """The one path of every write: queued operations run against the head, and commit as one batch."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,21 +10,39 @@ from typing import Any
 
 import asyncpg
 
-from app.model.errors import TooManyRequests, Unavailable
+from app import metrics
+from app.model.errors import BadRequest, TooManyRequests, Unavailable
 from app.model.options import HubOptions
 from app.store import log
-from app.store.database import Link
+from app.store.database import DatabaseAway, describe
 from app.store.replica import Replica
 from app.store.transaction import Transaction
+
+logger = logging.getLogger(__name__)
 
 BATCH_CHANGES = 200
 BATCH_SECONDS = 0.02
 LONGEST_QUEUE = 2000
 CONTENDED_SECONDS = 1.0
+LONGEST_LOCKED_GAP = 1000
+SLOWEST_CHANGES_A_SECOND = 500
+COMPLAIN_SECONDS = 10.0
+# PostgreSQL's classes of error that are about the data: bad value, broken constraint, too large.
+_REJECTIONS = ("22", "23", "54")
 
 
 class NotLeader(Unavailable):
     """A controller's write was refused because its replica has lost the lease."""
+
+
+class NotStored(DatabaseAway):
+    def __init__(self) -> None:
+        super().__init__("the database is unavailable; the write was not stored")
+
+
+class MaybeStored(DatabaseAway):
+    def __init__(self) -> None:
+        super().__init__("the database is unavailable; the write may or may not be stored")
 
 
 @dataclass(slots=True)
@@ -34,6 +53,10 @@ class Job:
     leader: str | None = None
     result: Any = None
     error: Exception | None = None
+    alone: bool = False
+    """It gets a batch of its own: it is slow, or may be what spoilt its last batch."""
+    seconds: float = 0.0
+    """How long it took when it last ran."""
 
     def finish(self, error: Exception | None) -> None:
         if self.done.done():
@@ -51,15 +74,16 @@ class Writer:
     that follow for a while. Either way each operation is judged against the very state that it lands on.
     """
 
-    def __init__(
-        self, replica: Replica, link: Link, options: HubOptions, settle: Callable[[Transaction], None]
-    ) -> None:
-        self._replica, self._link, self._options, self._settle = replica, link, options, settle
+    def __init__(self, replica: Replica, options: HubOptions, settle: Callable[[Transaction], None]) -> None:
+        self._replica, self._link, self._options, self._settle = replica, replica.link, options, settle
         self.queue: deque[Job] = deque()
         self._wake = asyncio.Event()
-        self._lock_until = 0.0
+        self._lock_until = self._quiet_until = 0.0
+        self._committing = False
 
     def submit(self, job: Job) -> None:
+        if self._link.database.away:
+            raise NotStored
         if job.leader is None and len(self.queue) >= LONGEST_QUEUE:
             raise TooManyRequests(f"{LONGEST_QUEUE} writes are waiting already; try again shortly")
         self.queue.append(job)
@@ -71,66 +95,137 @@ class Writer:
             self._wake.clear()
             while self.queue:
                 batch: list[Job] = []
+                self._committing = False
                 try:
-                    async with self._replica.turn, self._link as connection:
-                        await self._commit_batch(connection, batch)
+                    async with self._replica.turn:
+                        self._link.database.require()
+                        async with self._link as connection:
+                            await self._commit_batch(connection, batch)
                 except Exception as fault:
-                    # If the commit did go through, it comes back from the log like another replica's.
-                    if isinstance(fault, Unavailable) or not batch:
-                        batch += self.queue
-                        self.queue.clear()
-                    for job in batch:
-                        job.finish(fault)
+                    self._fail(batch, fault)
+
+    def _fail(self, batch: list[Job], fault: Exception) -> None:
+        cause = fault.__cause__ if isinstance(fault, DatabaseAway) else None
+        rejected = (getattr(cause, "sqlstate", None) or "").startswith(_REJECTIONS)
+        if batch and (rejected or not isinstance(fault, DatabaseAway)):
+            if len(batch) > 1:
+                self._run_again(batch, alone=True)
+            else:
+                reason = getattr(cause, "message", cause)
+                batch[0].finish(
+                    BadRequest(f"the database cannot store this: {reason}") if rejected else fault
+                )
+            return
+        metrics.WRITE_FAILURES.inc()
+        if not self._link.database.away and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + COMPLAIN_SECONDS
+            logger.error("cannot write to the database: %s", describe(fault))
+        # An ERROR is the server's word that it rolled back. After anything else the commit may have gone
+        # through, and then it comes back from the log like another replica's.
+        unknown = self._committing and getattr(cause, "severity_en", None) != "ERROR"
+        for job in batch:
+            job.finish(MaybeStored() if unknown else NotStored())
+        if batch and not isinstance(cause, TimeoutError):
+            return  # the rest try a new connection
+        while self.queue:
+            self.queue.popleft().finish(NotStored() if isinstance(fault, DatabaseAway) else fault)
 
     async def _commit_batch(self, connection: asyncpg.Connection, batch: list[Job]) -> None:
-        replica, locked = self._replica, time.monotonic() < self._lock_until
-        if locked:
-            await connection.execute("BEGIN")
-            if not await replica.follow(connection, await log.head_revision(connection, lock=True)):
-                await connection.execute("ROLLBACK")
-                await replica.load(connection)
-                return
+        replica, expected = self._replica, self.queue[0].seconds
+        if replica.in_doubt:
+            await replica.catch_up(connection, await log.head_revision(connection))
+        locked = time.monotonic() < self._lock_until or expected > log.LOCK_SECONDS / 3
+        patience = log.LOCK_SECONDS + 4 * expected
+        if locked and not await self._lock(connection, patience):
+            return
         tx = Transaction(replica.state, replica.mirror.revision, time.time(), self._options)
-        with tx.atomic():
+        stored = False
+        try:
             self._run_jobs(tx, batch)
-            leader = next((job.leader for job in batch if job.leader), None)
-            if tx.changes or tx.progress:
-                stored = await log.append(connection, tx, leader)
-            else:
-                # Even a refusal is only right if it was judged against the head.
-                stored = locked or await log.head_revision(connection) == tx.base
-            if locked:
-                await connection.execute("COMMIT")
-
+            if locked and time.time() - tx.now > patience / 2:
+                # PostgreSQL takes so long a silence for a freeze. The slow job asks for more time next turn.
+                self._link.close()
+                self._run_again(batch, alone=True)
+                return
+            stored = await self._store(connection, tx, batch, locked)
+        finally:
+            try:
+                if not (stored or tx.damaged):
+                    tx.roll_back(tx.base)
+            finally:
+                if tx.damaged:
+                    replica.rebuild()
         if stored:
             replica.publish(tx.changes)
             for job in batch:
                 job.finish(job.error)
             return
-        tx.roll_back(tx.base)
         self._lock_until = time.monotonic() + CONTENDED_SECONDS
-        for job in reversed(batch):
+        for job in batch:
             if locked and job.leader:
                 job.finish(NotLeader("this replica no longer leads"))
-            else:
-                self.queue.appendleft(job)
+        self._run_again(batch)
+
+    async def _lock(self, connection: asyncpg.Connection, patience: float) -> bool:
+        """False, with the lock released, when the replica first had much catching up to do."""
+        replica = self._replica
+        await connection.execute(
+            f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {patience * 1000:.0f}"
+        )
+        head = await log.head_revision(connection, lock=True)
+        gap = head - replica.mirror.revision
+        if gap:
+            self._lock_until = time.monotonic() + CONTENDED_SECONDS
+        if 0 <= gap <= LONGEST_LOCKED_GAP and await replica.follow(connection, head):
+            return True
+        await connection.execute("ROLLBACK")
+        replica.doubt()
+        await replica.catch_up(connection, head)
+        return False
+
+    async def _store(
+        self, connection: asyncpg.Connection, tx: Transaction, batch: list[Job], locked: bool
+    ) -> bool:
+        if tx.changes or tx.progress:
+            self._link.allow(len(tx.changes) / SLOWEST_CHANGES_A_SECOND)
+            self._committing = not locked
+            stored = await log.append(connection, tx, next((job.leader for job in batch if job.leader), None))
+        else:
+            # Even a refusal is only right if it was judged against the head.
+            stored = locked or await log.head_revision(connection) == tx.base
+        if locked:
+            self._committing = stored
+            await connection.execute("COMMIT")
+        return stored
+
+    def _run_again(self, batch: list[Job], *, alone: bool = False) -> None:
+        for job in batch:
+            job.alone |= alone
+        self.queue.extendleft(job for job in reversed(batch) if not job.done.done())
+        batch.clear()
 
     def _run_jobs(self, tx: Transaction, batch: list[Job]) -> None:
-        deadline = time.monotonic() + BATCH_SECONDS
-        while self.queue and len(tx.changes) < BATCH_CHANGES and time.monotonic() < deadline:
+        began = now = time.monotonic()
+        while self.queue and len(tx.changes) < BATCH_CHANGES and now < began + BATCH_SECONDS:
+            job = self.queue[0]
             # A controller's job starts a batch, so that it has been told of every change that it sees.
-            if self.queue[0].leader and tx.changes:
+            if batch and (job.alone or batch[0].alone or (job.leader and tx.changes)):
                 break
-            job = self.queue.popleft()
-            if job.done.done():
+            if self.queue.popleft().done.done():
                 continue
             batch.append(job)
-            start, tx.warnings, job.error = tx.revision, [], None
+            start, progress, tx.warnings, job.error = tx.revision, tx.progress, [], None
             try:
                 job.result = job.operation(tx)
             except Exception as error:
                 job.error = error
+            if tx.damaged:
+                raise RuntimeError("an index failed to take a change") from job.error
             if job.error or job.dry_run:
                 tx.roll_back(start)
+                tx.progress = progress
+            job.seconds, now = time.monotonic() - now, time.monotonic()
+            job.alone |= job.seconds > log.LOCK_SECONDS / 3
         if tx.changes:
             self._settle(tx)
+            batch[-1].seconds += time.monotonic() - now
