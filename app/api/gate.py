@@ -1,33 +1,47 @@
 """The way in for every request: limit the body, authenticate, route, and turn errors into a `Status`."""
 
 import logging
+from functools import cache
+from time import perf_counter
 
+from fastapi import FastAPI
+from prometheus_client import Histogram
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.access.caller import Caller, authenticate
+from app import metrics
+from app.api.access.caller import identify
 from app.api.call import Call
 from app.api.kube import resources
 from app.api.kube.target import target_of
 from app.api.responses import error_response, warning_header
-from app.model.errors import ApiError, TooLarge, Unauthorized
+from app.model.errors import ApiError, BadRequest, TooLarge
 from app.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-PUBLIC = frozenset({"/", "/healthz", "/readyz", "/version", "/version/", "/docs", "/openapi.json"})
+PUBLIC = frozenset(
+    {"/", "/healthz", "/readyz", "/version", "/version/", "/docs", "/openapi.json", "/berth/v1/session"}
+)
 PUBLIC_FOLDER = "/static/"
 LARGEST_BODY = 3 * 1024 * 1024
+LARGEST_PUBLIC_BODY = 4 * 1024
+LARGER_BODIES: dict[str, int] = {}
 MOST_WARNINGS = 20
+_METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
 
 
 class Gate:
     """Requests for kinds skip FastAPI's router, which would try a hundred patterns in turn for each."""
 
-    def __init__(self, store: Store, routes: ASGIApp) -> None:
+    def __init__(self, store: Store, routes: FastAPI) -> None:
         self.store, self.routes = store, routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, path, method = perf_counter(), scope["path"], scope["method"]
+        public = path in PUBLIC or path.startswith(PUBLIC_FOLDER)
+        largest = LARGEST_PUBLIC_BODY if public else LARGER_BODIES.get(path, LARGEST_BODY)
+        target = None if public else target_of(path)
         call: Call | None = None
         started, received = False, 0
 
@@ -35,27 +49,31 @@ class Gate:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > LARGEST_BODY:
-                raise TooLarge(f"a request body may have at most {LARGEST_BODY} bytes")
+            _limit_body(received, largest)
             return message
 
         async def send_with_warnings(message: Message) -> None:
             nonlocal started
-            if not started and call and call.warnings:
-                message["headers"] = [
-                    *message["headers"],
-                    *map(warning_header, call.warnings[:MOST_WARNINGS]),
-                ]
-            started = True
+            if not started:
+                started = True
+                if call and call.warnings:
+                    message["headers"] = [*message["headers"], *map(warning_header, call.warnings[:MOST_WARNINGS])]
+                # Never the path itself: callers must not be able to make up label values.
+                route = target.resource if target else getattr(scope.get("route"), "path", "other")
+                timer = _timer(method if method in _METHODS else "other", route, message["status"])
+                timer.observe(perf_counter() - began)
             await send(message)
 
         try:
-            path, app = scope["path"], self.routes
-            if path not in PUBLIC and not path.startswith(PUBLIC_FOLDER):
-                request, target = Request(scope, receive_limited), target_of(path)
-                caller = await self._authenticate(
-                    request, checked_at_commit=bool(target) and request.method != "GET"
-                )
+            request = Request(scope, receive_limited)
+            app: ASGIApp = self.routes
+            if "\0" in path or b"%00" in scope["query_string"]:
+                raise BadRequest("the URL holds a NUL character")
+            if method != "GET":
+                _limit_body(int(request.headers.get("content-length", 0)), largest)
+            if not public:
+                writes = bool(target) and method != "GET"
+                caller = await identify(self.store, path, request.headers, checked_at_commit=writes)
                 call = scope["berth.call"] = Call(self.store, caller)
                 if target:
                     app = await resources.handle(call, request, target)
@@ -64,18 +82,17 @@ class Gate:
             pass
         except Exception as error:
             if not isinstance(error, ApiError):
-                logger.exception("%s %r failed", scope["method"], scope["path"])
+                logger.exception("%s %r failed", method, path)
                 error = ApiError("the hub met a fault of its own; its log has the details")
             if not started:
                 await error_response(error)(scope, receive, send_with_warnings)
 
-    async def _authenticate(self, request: Request, *, checked_at_commit: bool) -> Caller:
-        if checked_at_commit or "authorization" not in request.headers:
-            try:
-                return authenticate(self.store.mirror.objects, request.headers)
-            except Unauthorized:
-                if "authorization" not in request.headers:
-                    raise
-        # The token may have been made, or revoked, on another replica a moment ago.
-        await self.store.sync()
-        return authenticate(self.store.mirror.objects, request.headers)
+
+def _limit_body(size: int, largest: int) -> None:
+    if size > largest:
+        raise TooLarge(f"the body of this request may have at most {largest} bytes")
+
+
+@cache
+def _timer(method: str, route: str, code: int) -> Histogram:
+    return metrics.REQUESTS.labels(method, route, code)

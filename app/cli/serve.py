@@ -1,9 +1,9 @@
 """`berth serve`."""
 
-import logging
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,49 +11,92 @@ from app.client.kubeconfig import default_data_dir
 from app.model.times import parse_duration
 
 
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
+    variable = f"BERTH_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", envvar=variable, help=help, metavar=metavar, **settings)
+
+
+DataDir = Annotated[Path | None, _flag("data-dir", "Where the hub keeps its files.", "FOLDER")]
+DatabaseUrl = Annotated[str | None, _flag("database-url", "Use this PostgreSQL instead of a private one.", "URL")]
+
+
 def serve(
-    data_dir: Annotated[
-        Path | None, typer.Option(envvar="BERTH_DATA_DIR", help="Where the hub keeps its files.")
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+    host: Annotated[str, _flag("host", "The address of the TLS port.", "ADDRESS")] = "127.0.0.1",
+    tls_port: Annotated[int, _flag("tls-port", "For kubectl and the CLI.", "PORT", min=0, max=65535)] = 8443,
+    plain_host: Annotated[
+        str, _flag("plain-host", "The address of the plain port, where tokens travel unencrypted.", "ADDRESS")
+    ] = "127.0.0.1",
+    port: Annotated[int, _flag("port", "The plain port, for browsers and curl.", "PORT", min=0, max=65535)] = 8480,
+    tls_name: Annotated[
+        list[str] | None, _flag("tls-name", "A name or address by which clients reach the hub. Repeatable.", "NAME")
     ] = None,
-    database_url: Annotated[
-        str | None,
-        typer.Option(envvar="BERTH_DATABASE_URL", help="Use this PostgreSQL instead of a private one."),
+    tls_cert: Annotated[
+        Path | None, _flag("tls-cert", "Serve this PEM certificate chain instead of a generated one.", "FILE")
     ] = None,
-    host: Annotated[str, typer.Option(envvar="BERTH_HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="BERTH_PORT", help="For browsers and curl.")] = 8480,
-    tls_port: Annotated[int, typer.Option(envvar="BERTH_TLS_PORT", help="For kubectl and the CLI.")] = 8443,
-    apply: Annotated[
-        Path | None, typer.Option(envvar="BERTH_APPLY", help="Load this file at start, statuses included.")
-    ] = None,
-    sync_period: Annotated[
-        str, typer.Option(envvar="BERTH_SYNC_PERIOD", help="How often the audit runs.")
-    ] = "5m",
-    no_health_checks: Annotated[
-        bool,
-        typer.Option(
-            "--no-health-checks", envvar="BERTH_NO_HEALTH_CHECKS", help="Never taint a silent cluster."
-        ),
-    ] = False,
+    tls_key: Annotated[Path | None, _flag("tls-key", "The certificate's private key.", "FILE")] = None,
+    tls_ca: Annotated[Path | None, _flag("tls-ca", "The certificate's authority, for the kubeconfig.", "FILE")] = None,
+    apply: Annotated[Path | None, _flag("apply", "Load this file at start, statuses included.", "FILE")] = None,
+    sync_period: Annotated[str, _flag("sync-period", "How often the audit runs.", "DURATION")] = "5m",
+    no_health_checks: Annotated[bool, _flag("no-health-checks", "Never taint a silent cluster.")] = False,
+    log_format: Annotated[LogFormat, _flag("log-format", "How log lines are written.")] = LogFormat.text,
+    log_level: Annotated[LogLevel, _flag("log-level", "`info` logs every write.")] = LogLevel.info,
 ) -> None:
     """Run the hub."""
+    if (tls_key or tls_ca) and not tls_cert:
+        raise typer.BadParameter("--tls-key and --tls-ca need --tls-cert")
+    period = _period(sync_period)
+
+    import logging
+
     import uvloop
 
     from app.cli.startup import on_start
     from app.model.errors import ApiError
     from app.model.options import HubOptions
-    from app.server import hub
-    from app.server.settings import Settings
-    from app.store.database import CannotStart
+    from app.server import hub, logs
+    from app.server.settings import Settings, TlsSettings
+    from app.store.database import CannotStart, DatabaseAway, describe
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("app").setLevel(logging.INFO)
-    options = HubOptions(health_checks=not no_health_checks, sync_period=parse_duration(sync_period))
+    logs.set_up(as_json=log_format is LogFormat.json, level=log_level)
+    names = tuple(name for each in tls_name or () for name in each.replace(",", " ").split())
+    settings = Settings(
+        data_dir=data_dir or default_data_dir(),
+        database_url=database_url,
+        host=host,
+        plain_host=plain_host,
+        port=port,
+        tls_port=tls_port,
+        tls=TlsSettings(tls_cert, tls_key, tls_ca, names),
+        options=HubOptions(health_checks=not no_health_checks, sync_period=period),
+    )
     try:
-        uvloop.run(
-            hub.serve(
-                Settings(data_dir or default_data_dir(), database_url, host, port, tls_port, options),
-                partial(on_start, apply=apply),
-            )
-        )
+        uvloop.run(hub.serve(settings, partial(on_start, apply=apply)))
     except (CannotStart, ApiError) as error:
-        raise SystemExit(f"error: {error}") from None
+        message = f"cannot use the database: {describe(error)}" if isinstance(error, DatabaseAway) else str(error)
+        if log_format is LogFormat.json:
+            logging.getLogger(__name__).error(message)
+            raise SystemExit(1) from None
+        raise SystemExit(f"error: {message}") from None
+
+
+def _period(text: str) -> float:
+    try:
+        if (seconds := parse_duration(text)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise typer.BadParameter("give a duration above zero, such as 30s or 5m", param_hint="--sync-period")

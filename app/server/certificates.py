@@ -13,27 +13,17 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from app.server.folder import write_private
 
 PEM = serialization.Encoding.PEM
+LIFE_DAYS = 365
+AUTHORITY_DAYS = 3650
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def issue(folder: Path, names: Iterable[str]) -> bytes:
     """Writes `server.pem`, with its key, for these names. Returns the authority's certificate."""
-    authority_file = folder / "ca.pem"
-    if not authority_file.exists():
-        key = ec.generate_private_key(ec.SECP256R1())
-        usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        builder = _builder("Berth CA", key, days=3650).issuer_name(_name("Berth CA"))
-        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=0), True).add_extension(
-            usage, True
-        )
-        write_private(authority_file, _pem(builder.sign(key, hashes.SHA256()), key))
-    authority = x509.load_pem_x509_certificate(authority_file.read_bytes())
-    authority_key = serialization.load_pem_private_key(authority_file.read_bytes(), None)
-    assert isinstance(authority_key, ec.EllipticCurvePrivateKey)
-
+    authority, authority_key = _authority(folder / "ca.pem")
     key = ec.generate_private_key(ec.SECP256R1())
     certificate = (
-        _builder("Berth", key, days=365)
+        _builder("Berth", key, days=LIFE_DAYS)
         .issuer_name(authority.subject)
         .add_extension(
             x509.SubjectAlternativeName(map(_general_name, dict.fromkeys([*LOOPBACK, *names]))), False
@@ -44,6 +34,39 @@ def issue(folder: Path, names: Iterable[str]) -> bytes:
     )
     write_private(folder / "server.pem", _pem(certificate, key))
     return authority.public_bytes(PEM)
+
+
+def _authority(file: Path) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
+    """One that nears its end is renewed with the same key, so kubeconfigs with the old one work until then."""
+    if file.exists():
+        key = serialization.load_pem_private_key(file.read_bytes(), None)
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            raise ValueError(f"{file} was not made by Berth")
+        authority = x509.load_pem_x509_certificate(file.read_bytes())
+        if days_left(authority) > LIFE_DAYS:
+            return authority, key
+    else:
+        key = ec.generate_private_key(ec.SECP256R1())
+    authority = (
+        _builder("Berth CA", key, days=AUTHORITY_DAYS)
+        .issuer_name(_name("Berth CA"))
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), True)
+        .add_extension(x509.KeyUsage(True, False, False, False, False, True, True, False, False), True)
+        .sign(key, hashes.SHA256())
+    )
+    write_private(file, _pem(authority, key))
+    return authority, key
+
+
+def days_left(certificate: x509.Certificate) -> float:
+    return (certificate.not_valid_after_utc - datetime.now(UTC)) / timedelta(days=1)
+
+
+def names_in(certificate: x509.Certificate) -> list[str]:
+    for extension in certificate.extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            return [str(each.value) for each in extension.value if isinstance(each, x509.DNSName | x509.IPAddress)]
+    return []
 
 
 def _builder(name: str, key: ec.EllipticCurvePrivateKey, days: int) -> x509.CertificateBuilder:
@@ -67,7 +90,7 @@ def _general_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
     except ValueError:
-        return x509.DNSName(name)
+        return x509.DNSName(name.encode("idna").decode())
 
 
 def _pem(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> bytes:

@@ -1,30 +1,32 @@
 """Starts the parts of a hub in order, and stops them in reverse."""
 
 import asyncio
+import logging
+import resource
 import secrets
 import signal
-import socket
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-import uvicorn
 
 from app.admission import rules, tokens
 from app.admission.bootstrap import bootstrap
 from app.api.app import create_app
 from app.client.kubeconfig import Credentials, kubeconfig_text, read_kubeconfig
 from app.controllers.leader import lead
-from app.server import certificates
+from app.server.collector import shorten_pauses
 from app.server.folder import claimed, write_private
+from app.server.listeners import Server, bind, reachable, url_of
 from app.server.settings import Settings
-from app.store.database import CannotStart
+from app.server.tls import Tls
 from app.store.lease import Lease
 from app.store.private import PrivatePostgres
 from app.store.store import Store
 from app.store.tasks import running
+
+logger = logging.getLogger(__name__)
 
 
 class Started(NamedTuple):
@@ -34,73 +36,78 @@ class Started(NamedTuple):
     kubeconfig: Path
 
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Two servers share the process, so the signals are handled for both in `serve`."""
-        yield
+OnStart = Callable[[Started], Awaitable[None]]
 
 
-async def serve(settings: Settings, on_start: Callable[[Started], Awaitable[None]]) -> None:
+async def serve(settings: Settings, on_start: OnStart) -> None:
     """Until SIGINT or SIGTERM. `on_start` runs before the first request is answered."""
-    folder = settings.data_dir.absolute()
+    shorten_pauses()
+    _allow_many_connections()
     async with AsyncExitStack() as stack:
-        stack.enter_context(claimed(folder))
-        plain, secure = (
-            stack.enter_context(_bind(settings.host, port)) for port in (settings.port, settings.tls_port)
-        )
-        url = (
-            settings.database_url
-            or (await stack.enter_async_context(PrivatePostgres(folder / "postgres").serve())).url
-        )
-        store = await stack.enter_async_context(Store(url, settings.options, rules.settle).open())
-        await store.write(bootstrap)
-
-        host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
-        authority = certificates.issue(folder, [host, socket.gethostname()]).decode()
-        kubeconfig = folder / "kubeconfig"
-        credentials = Credentials(
-            _url("https", host, secure), await _admin_token(store, kubeconfig), authority
-        )
-        write_private(kubeconfig, kubeconfig_text(credentials).encode())
-        await on_start(Started(store, _url("http", host, plain), credentials, kubeconfig))
-
-        lease = Lease(store.database)
-        await stack.enter_async_context(
-            running({"lease": partial(lease.campaign, partial(lead, store, lease.holder))})
-        )
-        config = partial(
-            uvicorn.Config,
-            create_app(store),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=120,
-            timeout_graceful_shutdown=2,
-        )
-        servers = {plain: _Server(config()), secure: _Server(config(ssl_certfile=folder / "server.pem"))}
+        starting, stopping = asyncio.create_task(_start(stack, settings, on_start)), asyncio.Event()
 
         def stop() -> None:
-            for server in servers.values():
-                server.should_exit = True
+            if not stopping.is_set():
+                stopping.set()
+                starting.cancel()
 
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        await asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
+        await asyncio.wait([starting])
+        if not starting.cancelled():
+            starting.result()
+            await stopping.wait()
+        logger.info("stopping")
 
 
-def _bind(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise CannotStart(f"cannot listen on {host} port {port}: {error}") from None
+async def _start(stack: AsyncExitStack, settings: Settings, on_start: OnStart) -> None:
+    folder = settings.data_dir.absolute()
+    stack.enter_context(claimed(folder))
+    plain = stack.enter_context(bind(settings.plain_host, settings.port))
+    secure = stack.enter_context(bind(settings.host, settings.tls_port))
+    tls = Tls(folder, settings.tls, reachable(settings.host))
+    url = settings.database_url
+    url = url or (await stack.enter_async_context(PrivatePostgres(folder / "postgres").serve())).url
+    store = await stack.enter_async_context(Store(url, settings.options, rules.settle).open())
+    await store.write(bootstrap)
+
+    kubeconfig = folder / "kubeconfig"
+    token = await _admin_token(store, kubeconfig)
+
+    def write_kubeconfig() -> Credentials:
+        credentials = Credentials(url_of("https", tls.name, secure), token, tls.authority)
+        write_private(kubeconfig, kubeconfig_text(credentials).encode())
+        return credentials
+
+    plain_url = url_of("http", reachable(settings.plain_host), plain)
+    await on_start(Started(store, plain_url, write_kubeconfig(), kubeconfig))
+
+    app = create_app(store)
+    app.routes.state.plain_url = plain_url
+    servers = {plain: Server(app), secure: Server(app, tls.context)}
+    serving = asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
+
+    async def drain() -> None:
+        store.mirror.close()
+        for server in servers.values():
+            server.should_exit = True
+        await serving
+
+    stack.push_async_callback(drain)
+    # Last in, so first out: another replica schedules while this one finishes its requests.
+    lease = Lease(store.database)
+    tasks = {
+        "lease": partial(lease.campaign, partial(lead, store, lease.holder)),
+        "certificate": partial(tls.keep_fresh, write_kubeconfig),
+    }
+    await stack.enter_async_context(running(tasks))
 
 
-def _url(scheme: str, host: str, listener: socket.socket) -> str:
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+def _allow_many_connections() -> None:
+    """Each watch and each agent holds one, and the usual soft limit is 1,024."""
+    with suppress(OSError, ValueError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _admin_token(store: Store, kubeconfig: Path) -> str:

@@ -5,10 +5,21 @@ from app.model.options import HubOptions
 
 
 @dataclass(frozen=True)
+class TlsSettings:
+    certificate: Path | None = None
+    """None for one that the hub issues itself."""
+    key: Path | None = None
+    authority: Path | None = None
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Settings:
     data_dir: Path
     database_url: str | None
     host: str
+    plain_host: str
     port: int
     tls_port: int
+    tls: TlsSettings
     options: HubOptions

@@ -147,7 +147,7 @@ class PrivatePostgres:
         log = self.folder / "log"
         with suppress(OSError):
             if (size := log.stat().st_size) > LARGEST_LOG:
-                with open(os.open(log, os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
+                with os.fdopen(os.open(log, os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
                     file.seek(size - LARGEST_LOG // 4)
                     tail = file.read().partition(b"\n")[2]
                     file.seek(0)
@@ -175,7 +175,7 @@ class PrivatePostgres:
     def _spawn(self, command: list[Any]) -> subprocess.Popen[bytes]:
         # The folder may be another user's, so root follows no link in it.
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
-        with open(os.open(self.folder / "log", flags, 0o600), "ab") as log:
+        with os.fdopen(os.open(self.folder / "log", flags, 0o600), "ab") as log:
             return subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,

@@ -1,0 +1,101 @@
+"""`berth backup` and `berth restore`. They go to the database itself, so they need no hub and no token."""
+
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from app.cli import output
+from app.cli.errors import Failure
+from app.cli.serve import DatabaseUrl, DataDir
+from app.client.kubeconfig import default_data_dir
+
+if TYPE_CHECKING:
+    from app.store.database import Database
+
+T = TypeVar("T")
+
+
+def backup(
+    file: Annotated[str, typer.Argument(help="Where to write it, or - for standard output.")],
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Back up the hub's database, whether or not the hub is running."""
+    from app.store.backup import back_up
+
+    if file == "-" and sys.stdout.isatty():
+        raise Failure("a backup is binary; name a file, or redirect the output")
+    with nullcontext(sys.stdout.buffer) if file == "-" else _replacing(Path(file)) as target:
+        count = _on_database(data_dir, database_url, lambda database: back_up(database, target))
+    output.note(f"Backed up {count} objects.")
+
+
+def restore(
+    file: Annotated[str | None, typer.Argument(help="A backup, or - for standard input.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Discard the hub that the database holds.")] = False,
+    already_loaded: Annotated[
+        bool, typer.Option("--already-loaded", help="PostgreSQL's own tools restored the data; only expire old watches.")
+    ] = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Restore a backup. Stop every replica first."""
+    from app.store import backup
+
+    if already_loaded == (file is not None):
+        raise typer.BadParameter("give either a file or --already-loaded")
+    if file is None:
+        _on_database(data_dir, database_url, backup.mark_restored)
+        output.note("Every older watch will get 410. Start the hub.")
+        return
+    with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
+        count = _on_database(
+            data_dir, database_url, lambda database: backup.restore(database, source, replace=replace), create=True
+        )
+    output.note(f"Restored {count} objects. Start the hub.")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A backup that fails leaves the last one as it was."""
+    from tempfile import NamedTemporaryFile
+
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise Failure(f"cannot write a file at {path}")
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
+        try:
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
+def _on_database(
+    data_dir: Path | None, url: str | None, act: Callable[["Database"], Awaitable[T]], *, create: bool = False
+) -> T:
+    import asyncio
+
+    from app.server.reach import reach_database
+    from app.store.database import FAULTS, CannotStart, Database, describe
+
+    async def run() -> T:
+        async with reach_database(data_dir or default_data_dir(), url, create=create) as reached:
+            database = Database(reached)
+            try:
+                return await act(database)
+            finally:
+                await database.close()
+
+    try:
+        return asyncio.run(run())
+    except CannotStart as error:
+        raise Failure(str(error)) from None
+    except (*FAULTS, ValueError) as fault:
+        raise Failure(f"stopped, with nothing changed: {describe(fault)}") from None

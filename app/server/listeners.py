@@ -1,0 +1,94 @@
+"""The two ports."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import orjson
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from app.model.errors import ApiError
+from app.store.database import CannotStart
+
+LARGEST_HEAD = 64 * 1024
+DRAIN_SECONDS = 10
+
+
+class HeadTooLarge(ApiError):
+    code, reason = 431, "RequestHeaderFieldsTooLarge"
+
+
+class _Protocol(HttpToolsProtocol):
+    """uvicorn would keep a request's line and headers in memory however long they grew."""
+
+    _head: int | None = 0
+    """The bytes read of the present request's head. None during its body."""
+
+    def data_received(self, data: bytes) -> None:
+        if self._head is not None:
+            room = LARGEST_HEAD - self._head
+            self._head += min(len(data), room)
+            if len(data) > room:
+                super().data_received(data[:room])
+                if self.transport.is_closing():
+                    return None
+                return self._refuse() if self._head == LARGEST_HEAD else self.data_received(data[room:])
+        return super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head = 0
+        super().on_message_complete()
+
+    def _refuse(self) -> None:
+        body = orjson.dumps(HeadTooLarge(f"the URL and headers may have at most {LARGEST_HEAD} bytes").status())
+        head = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\nconnection: close"
+        self.transport.write(b"%b\r\ncontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+        self.transport.close()
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None = None) -> None:
+        config = uvicorn.Config(
+            app,
+            http=_Protocol,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=120,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+        config.load()
+        config.ssl = tls
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Two servers share the process, so the signals are handled for both in `hub.serve`."""
+        yield
+
+
+def bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except (OSError, OverflowError, ValueError) as error:
+        raise CannotStart(f"cannot listen on {host} port {port}: {error}") from None
+
+
+def reachable(host: str) -> str:
+    """How this machine reaches a port that is bound to `host`."""
+    return "127.0.0.1" if host in ("0.0.0.0", "::", "") else host
+
+
+def url_of(scheme: str, host: str, listener: socket.socket) -> str:
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

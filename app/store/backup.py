@@ -1,0 +1,141 @@
+"""A whole database in one file, with no need for PostgreSQL's own programs.
+
+The file is gzip. It holds a line of JSON about the backup, and then for each table a line of JSON with its name
+and columns, its rows as COPY writes them, and a line `\\.`.
+"""
+
+import asyncio
+import gzip
+import time
+import zlib
+from collections.abc import AsyncIterator
+from typing import IO, Any
+
+import asyncpg
+import orjson
+from sqlalchemy import text
+
+from app import __version__
+from app.model.times import timestamp
+from app.store import log
+from app.store.database import CannotStart, Database
+from app.store.migrate import require_known, schema_of, upgrade
+from app.store.tables import metadata
+
+FORMAT = "berth-backup/1"
+_END = b"\\.\n"
+_CHUNK = 256 * 1024
+_GOODBYE_SECONDS = 3
+_COPY_SECONDS = 3600
+
+# Who leads is no part of the data. Of the log, a restored hub needs only what the scheduler has yet to handle.
+_LEFT_OUT = ("lease",)
+_ROWS = {"changes": "WHERE revision > (SELECT scheduled_revision FROM head)"}
+_COLUMNS = """
+    SELECT relname, array_agg(attname::text ORDER BY attnum) FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+    WHERE relname = any($1::text[]) AND relkind = 'r' AND relpersistence = 'p' AND pg_table_is_visible(c.oid)
+        AND attnum > 0 AND NOT attisdropped
+    GROUP BY relname ORDER BY relname
+"""
+
+
+async def back_up(database: Database, target: IO[bytes]) -> int:
+    """At one revision, while hubs go on writing. Returns the number of objects."""
+    async with database.engine.connect() as outer:
+        await outer.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        if (schema := await outer.run_sync(schema_of)) is None:
+            raise CannotStart("no hub has used this database, so there is nothing to back up")
+        require_known(schema, "the database")
+        connection = await _driver(outer)
+        with gzip.GzipFile("", "wb", compresslevel=3, fileobj=target) as file:
+
+            async def write(data: bytes) -> None:
+                file.write(data)
+
+            tables = await connection.fetch(_COLUMNS, [name for name in metadata.tables if name not in _LEFT_OUT])
+            about = {"format": FORMAT, "schema": schema, "berth": __version__, "time": timestamp(time.time())}
+            file.write(orjson.dumps(about) + b"\n")
+            for table, columns in tables:
+                file.write(orjson.dumps({"table": table, "columns": columns}) + b"\n")
+                query = f'SELECT * FROM "{table}" {_ROWS.get(table, "")}'
+                await connection.copy_from_query(query, output=write, timeout=_COPY_SECONDS)
+                file.write(_END)
+        return int(await connection.fetchval("SELECT count(*) FROM objects"))
+
+
+async def restore(database: Database, source: IO[bytes], *, replace: bool) -> int:
+    """All or nothing. Returns the number of objects."""
+    try:
+        with gzip.GzipFile(fileobj=source, mode="rb") as file:
+            return await _restore(database, file, replace)
+    except (gzip.BadGzipFile, EOFError, zlib.error, orjson.JSONDecodeError, KeyError, TypeError) as fault:
+        raise CannotStart(f"this is not a whole Berth backup ({fault}); nothing was changed") from None
+
+
+async def _restore(database: Database, file: gzip.GzipFile, replace: bool) -> int:
+    about = orjson.loads(file.readline(_CHUNK))
+    if about["format"] != FORMAT:
+        raise CannotStart(f"the backup has the format {about['format']}, which this Berth does not know")
+    require_known(about["schema"], "the backup")
+    await _require_no_hub(database)
+    async with database.engine.begin() as outer:
+        found, connection, beyond = await outer.run_sync(schema_of), await _driver(outer), 0
+        if found:
+            if not replace:
+                raise CannotStart("the database already holds a hub; give --replace to discard that")
+            require_known(found, "the database")
+            beyond = await log.head_revision(connection)
+            await outer.run_sync(metadata.drop_all)
+            await outer.execute(text("DROP TABLE alembic_version"))
+        await outer.run_sync(upgrade, about["schema"])
+        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        while line := file.readline(_CHUNK):
+            part = orjson.loads(line)
+            table = part["table"]
+            if table not in metadata.tables:
+                raise KeyError(table)
+            await connection.execute(f'DELETE FROM "{table}"')
+            await connection.copy_to_table(table, source=_rows(file), columns=part["columns"], timeout=_COPY_SECONDS)
+        await outer.run_sync(upgrade)
+        await log.jump(connection, beyond)
+        return int(await connection.fetchval("SELECT count(*) FROM objects"))
+
+
+async def mark_restored(database: Database) -> None:
+    """For a database that PostgreSQL's own tools have put back."""
+    await _require_no_hub(database)
+    async with database.engine.begin() as outer:
+        if (schema := await outer.run_sync(schema_of)) is None:
+            raise CannotStart("no hub has used this database")
+        require_known(schema, "the database")
+        await log.jump(await _driver(outer))
+
+
+async def _rows(file: gzip.GzipFile) -> AsyncIterator[bytes]:
+    chunk = bytearray()
+    while (line := file.readline()) != _END:
+        if not line:
+            raise EOFError("it ends in the middle of a table")
+        chunk += line
+        if len(chunk) > _CHUNK:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
+
+
+async def _require_no_hub(database: Database) -> None:
+    """One that has just stopped gets a moment for its connections to close."""
+    query = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'berth %'"
+    connection, deadline = await database.connect(), time.monotonic() + _GOODBYE_SECONDS
+    try:
+        while await connection.fetch(query):
+            if time.monotonic() > deadline:
+                raise CannotStart("a hub is using this database; stop every replica first")
+            await asyncio.sleep(0.1)
+    finally:
+        await connection.close()
+
+
+async def _driver(outer: Any) -> asyncpg.Connection:
+    """asyncpg's connection, inside the transaction that `outer` has begun. SQLAlchemy has no COPY."""
+    return (await outer.get_raw_connection()).driver_connection
