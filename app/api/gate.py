@@ -26,7 +26,7 @@ PUBLIC = frozenset(
 PUBLIC_FOLDER = "/static/"
 LARGEST_BODY = 3 * 1024 * 1024
 LARGEST_PUBLIC_BODY = 4 * 1024
-LARGER_BODIES: dict[str, int] = {}
+LARGER_BODIES = {"/berth/v1/apply": 16 * 1024 * 1024, "/berth/v1/import": 256 * 1024 * 1024}
 MOST_WARNINGS = 20
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
 
@@ -57,7 +57,10 @@ class Gate:
             if not started:
                 started = True
                 if call and call.warnings:
-                    message["headers"] = [*message["headers"], *map(warning_header, call.warnings[:MOST_WARNINGS])]
+                    message["headers"] = [
+                        *message["headers"],
+                        *map(warning_header, call.warnings[:MOST_WARNINGS]),
+                    ]
                 # Never the path itself: callers must not be able to make up label values.
                 route = target.resource if target else getattr(scope.get("route"), "path", "other")
                 timer = _timer(method if method in _METHODS else "other", route, message["status"])

@@ -37,9 +37,14 @@ def backup(
 
 def restore(
     file: Annotated[str | None, typer.Argument(help="A backup, or - for standard input.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Discard the hub that the database holds.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard the hub that the database holds.")
+    ] = False,
     already_loaded: Annotated[
-        bool, typer.Option("--already-loaded", help="PostgreSQL's own tools restored the data; only expire old watches.")
+        bool,
+        typer.Option(
+            "--already-loaded", help="PostgreSQL's own tools restored the data; only expire old watches."
+        ),
     ] = False,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
@@ -55,7 +60,10 @@ def restore(
         return
     with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
         count = _on_database(
-            data_dir, database_url, lambda database: backup.restore(database, source, replace=replace), create=True
+            data_dir,
+            database_url,
+            lambda database: backup.restore(database, source, replace=replace),
+            create=True,
         )
     output.note(f"Restored {count} objects. Start the hub.")
 

@@ -29,7 +29,9 @@ def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> 
 
 
 DataDir = Annotated[Path | None, _flag("data-dir", "Where the hub keeps its files.", "FOLDER")]
-DatabaseUrl = Annotated[str | None, _flag("database-url", "Use this PostgreSQL instead of a private one.", "URL")]
+DatabaseUrl = Annotated[
+    str | None, _flag("database-url", "Use this PostgreSQL instead of a private one.", "URL")
+]
 
 
 def serve(
@@ -40,16 +42,23 @@ def serve(
     plain_host: Annotated[
         str, _flag("plain-host", "The address of the plain port, where tokens travel unencrypted.", "ADDRESS")
     ] = "127.0.0.1",
-    port: Annotated[int, _flag("port", "The plain port, for browsers and curl.", "PORT", min=0, max=65535)] = 8480,
+    port: Annotated[
+        int, _flag("port", "The plain port, for browsers and curl.", "PORT", min=0, max=65535)
+    ] = 8480,
     tls_name: Annotated[
-        list[str] | None, _flag("tls-name", "A name or address by which clients reach the hub. Repeatable.", "NAME")
+        list[str] | None,
+        _flag("tls-name", "A name or address by which clients reach the hub. Repeatable.", "NAME"),
     ] = None,
     tls_cert: Annotated[
         Path | None, _flag("tls-cert", "Serve this PEM certificate chain instead of a generated one.", "FILE")
     ] = None,
     tls_key: Annotated[Path | None, _flag("tls-key", "The certificate's private key.", "FILE")] = None,
-    tls_ca: Annotated[Path | None, _flag("tls-ca", "The certificate's authority, for the kubeconfig.", "FILE")] = None,
-    apply: Annotated[Path | None, _flag("apply", "Load this file at start, statuses included.", "FILE")] = None,
+    tls_ca: Annotated[
+        Path | None, _flag("tls-ca", "The certificate's authority, for the kubeconfig.", "FILE")
+    ] = None,
+    apply: Annotated[
+        Path | None, _flag("apply", "Load this file at start, statuses included.", "FILE")
+    ] = None,
     sync_period: Annotated[str, _flag("sync-period", "How often the audit runs.", "DURATION")] = "5m",
     no_health_checks: Annotated[bool, _flag("no-health-checks", "Never taint a silent cluster.")] = False,
     log_format: Annotated[LogFormat, _flag("log-format", "How log lines are written.")] = LogFormat.text,
@@ -86,7 +95,9 @@ def serve(
     try:
         uvloop.run(hub.serve(settings, partial(on_start, apply=apply)))
     except (CannotStart, ApiError) as error:
-        message = f"cannot use the database: {describe(error)}" if isinstance(error, DatabaseAway) else str(error)
+        message = (
+            f"cannot use the database: {describe(error)}" if isinstance(error, DatabaseAway) else str(error)
+        )
         if log_format is LogFormat.json:
             logging.getLogger(__name__).error(message)
             raise SystemExit(1) from None

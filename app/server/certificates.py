@@ -65,7 +65,9 @@ def days_left(certificate: x509.Certificate) -> float:
 def names_in(certificate: x509.Certificate) -> list[str]:
     for extension in certificate.extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):
-            return [str(each.value) for each in extension.value if isinstance(each, x509.DNSName | x509.IPAddress)]
+            return [
+                str(each.value) for each in extension.value if isinstance(each, x509.DNSName | x509.IPAddress)
+            ]
     return []
 
 

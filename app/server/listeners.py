@@ -47,7 +47,9 @@ class _Protocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def _refuse(self) -> None:
-        body = orjson.dumps(HeadTooLarge(f"the URL and headers may have at most {LARGEST_HEAD} bytes").status())
+        body = orjson.dumps(
+            HeadTooLarge(f"the URL and headers may have at most {LARGEST_HEAD} bytes").status()
+        )
         head = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-type: application/json\r\nconnection: close"
         self.transport.write(b"%b\r\ncontent-length: %d\r\n\r\n%b" % (head, len(body), body))
         self.transport.close()

@@ -10,7 +10,12 @@ _COLOURS = {"DEBUG": "2", "INFO": "36", "WARNING": "33", "ERROR": "31", "CRITICA
 # A message may quote a caller, who must not be able to forge a line or drive the terminal.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))} | {10: "\n    "}
 # What uvicorn says of a watcher that the hub dropped, and of each stray connection from a port scan.
-_NOISE = ("ASGI callable returned without completing", "Invalid HTTP request", "Unsupported upgrade", "No supported Web")
+_NOISE = (
+    "ASGI callable returned without completing",
+    "Invalid HTTP request",
+    "Unsupported upgrade",
+    "No supported Web",
+)
 
 
 class TextFormat(logging.Formatter):
@@ -21,7 +26,10 @@ class TextFormat(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time, level = self.formatTime(record, "%Y-%m-%d %H:%M:%S"), f"{record.levelname.lower():7}"
         if self._colour:
-            time, level = f"\x1b[2m{time}\x1b[0m", f"\x1b[{_COLOURS.get(record.levelname, '0')}m{level}\x1b[0m"
+            time, level = (
+                f"\x1b[2m{time}\x1b[0m",
+                f"\x1b[{_COLOURS.get(record.levelname, '0')}m{level}\x1b[0m",
+            )
         text = super().format(record)
         return f"{time} {level} {text if text.isprintable() else text.translate(_ESCAPES)}"
 
@@ -43,7 +51,9 @@ def set_up(*, as_json: bool, level: str) -> None:
     handler = logging.StreamHandler()
     colour = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     handler.setFormatter(JsonFormat() if as_json else TextFormat(colour=colour))
-    logging.basicConfig(level=logging.ERROR if level == "error" else logging.WARNING, handlers=[handler], force=True)
+    logging.basicConfig(
+        level=logging.ERROR if level == "error" else logging.WARNING, handlers=[handler], force=True
+    )
     logging.captureWarnings(True)
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.getLogger("app").setLevel(level.upper())

@@ -44,7 +44,9 @@ class Tls:
             due = certificates.days_left(self.certificate) < RENEW_DAYS
         if due:
             self._load()
-            logger.info("serving a new certificate, valid until %s", self.certificate.not_valid_after_utc.date())
+            logger.info(
+                "serving a new certificate, valid until %s", self.certificate.not_valid_after_utc.date()
+            )
         return due
 
     async def keep_fresh(self, on_change: Callable[[], object]) -> None:
@@ -79,7 +81,9 @@ class Tls:
             for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
                 context.load_cert_chain(self._file, settings.key, password=_no_password)
         except ssl.SSLError as error:
-            problem = "it does not match the key" if "MISMATCH" in str(error) else "no private key in PEM was found"
+            problem = (
+                "it does not match the key" if "MISMATCH" in str(error) else "no private key in PEM was found"
+            )
             raise CannotStart(f"cannot use the certificate {self._file}: {problem} ({error})") from None
         except (OSError, ValueError) as error:
             raise CannotStart(f"cannot use the certificate {self._file}: {error}") from None

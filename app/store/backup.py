@@ -52,7 +52,9 @@ async def back_up(database: Database, target: IO[bytes]) -> int:
             async def write(data: bytes) -> None:
                 file.write(data)
 
-            tables = await connection.fetch(_COLUMNS, [name for name in metadata.tables if name not in _LEFT_OUT])
+            tables = await connection.fetch(
+                _COLUMNS, [name for name in metadata.tables if name not in _LEFT_OUT]
+            )
             about = {"format": FORMAT, "schema": schema, "berth": __version__, "time": timestamp(time.time())}
             file.write(orjson.dumps(about) + b"\n")
             for table, columns in tables:
@@ -95,7 +97,9 @@ async def _restore(database: Database, file: gzip.GzipFile, replace: bool) -> in
             if table not in metadata.tables:
                 raise KeyError(table)
             await connection.execute(f'DELETE FROM "{table}"')
-            await connection.copy_to_table(table, source=_rows(file), columns=part["columns"], timeout=_COPY_SECONDS)
+            await connection.copy_to_table(
+                table, source=_rows(file), columns=part["columns"], timeout=_COPY_SECONDS
+            )
         await outer.run_sync(upgrade)
         await log.jump(connection, beyond)
         return int(await connection.fetchval("SELECT count(*) FROM objects"))
@@ -125,7 +129,9 @@ async def _rows(file: gzip.GzipFile) -> AsyncIterator[bytes]:
 
 async def _require_no_hub(database: Database) -> None:
     """One that has just stopped gets a moment for its connections to close."""
-    query = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'berth %'"
+    query = (
+        "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'berth %'"
+    )
     connection, deadline = await database.connect(), time.monotonic() + _GOODBYE_SECONDS
     try:
         while await connection.fetch(query):
