@@ -1,6 +1,7 @@
 """What tenants and agents may change in an object. Judged on the result, so every way to write is held to it."""
 
 from app.api.access.caller import Caller
+from app.model.cluster_health import EXTERNAL_UNTIL
 from app.model.kinds import AUTOSCALER, CLUSTER, DECISION, PLACEMENT, SCORE
 from app.model.names import (
     DEFAULT_SET,
@@ -80,5 +81,6 @@ def _own_taints(cluster: Json) -> list[Json]:
 
 def _admins_part(cluster: Json) -> tuple[object, ...]:
     """What no heartbeat changes."""
-    annotations = {key: value for key, value in annotations_of(cluster).items() if key != HEALTH_ANNOTATION}
+    of_health = HEALTH_ANNOTATION, EXTERNAL_UNTIL
+    annotations = {key: value for key, value in annotations_of(cluster).items() if key not in of_health}
     return labels_of(cluster), annotations, {**cluster["spec"], "taints": _own_taints(cluster)}

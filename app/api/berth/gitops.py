@@ -1,3 +1,206 @@
-from fastapi import APIRouter
+"""A placement's decision, as Argo CD's plugin generator and Flux Operator's ExternalService ask for it.
 
-router = APIRouter()
+Both delete whatever an answer leaves out. So whenever the decision is in doubt, the answer is an error.
+"""
+
+import asyncio
+from typing import Annotated, Any, NamedTuple
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ConfigDict, Field, ValidationError
+
+from app.api.access.caller import ARGO_PATH
+from app.api.access.policy import Action, authorize
+from app.api.access.view import View
+from app.api.call import Call, allowed
+from app.api.responses import json_response
+from app.model.base import Model
+from app.model.errors import BadRequest, Conflict, Invalid, NotFound, Unavailable, quoted
+from app.model.kinds import CLUSTER, PLACEMENT
+from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED
+from app.model.objects import Json, condition_of, dig, is_terminating, labels_of
+from app.model.validation import cause_of
+from app.scheduling.placements import is_managed, is_scheduled
+from app.store.records import Record
+from app.store.state import State, clusters_on
+
+router = APIRouter(tags=["GitOps"])
+CLUSTERS_AT_ONCE = 1000
+
+
+class Parameters(Model):
+    namespace: str = Field(min_length=1, max_length=63)
+    """The placement's namespace."""
+    placement: str = Field(min_length=1, max_length=63)
+    """The placement's name."""
+    group: str | None = Field(None, min_length=1, max_length=63)
+    """Only the clusters of the decision group with this name."""
+
+
+class ArgoInput(Model):
+    model_config = ConfigDict(extra="ignore")
+    parameters: Parameters
+
+
+class ArgoRequest(Model):
+    # Argo CD owns the envelope, and may add to it.
+    model_config = ConfigDict(extra="ignore")
+    input: ArgoInput
+
+
+class FluxQuery(Model):
+    model_config = ConfigDict(strict=False)
+    group: str | None = Field(None, min_length=1, max_length=63)
+    """Only the clusters of the decision group with this name."""
+    labels: str | None = None
+    """Only these labels, with commas between; empty for none. It keeps a large answer within Flux's 900 KiB."""
+    at_most: int | None = Field(None, ge=1)
+    """Fail if more clusters are selected. Set it to Flux's `filter.limit`, beyond which Flux drops the rest."""
+
+
+class Target(Model):
+    cluster_name: str
+    server: str
+    """The cluster's first URL, or empty."""
+    decision_group_name: str
+    decision_group_index: int
+    labels: dict[str, str]
+
+
+class FluxInput(Target):
+    id: str
+    """The cluster's name."""
+
+
+class FluxAnswer(Model):
+    inputs: list[FluxInput]
+
+
+class ArgoOutput(Model):
+    parameters: list[Target]
+
+
+class ArgoAnswer(Model):
+    output: ArgoOutput
+
+
+class Decided(NamedTuple):
+    """All that an answer needs, from one revision."""
+
+    placement: Record
+    pages: list[tuple[Record, dict[str, Record | None]]]
+    view: View
+
+
+def _decided(state: State, call: Call, namespace: str, name: str) -> Decided:
+    get = state.objects.get
+    if (placement := get(PLACEMENT, namespace, name)) is None:
+        raise NotFound.of(PLACEMENT, name)
+    pages = [
+        (page, {cluster: get(CLUSTER, "", cluster) for cluster in clusters_on(page.body)})
+        for page in state.pages(placement.key).values()
+    ]
+    return Decided(placement, pages, View(call.caller, state.objects))
+
+
+def _refuse_unfinished(decided: Decided) -> None:
+    body, name = decided.placement.body, decided.placement.name
+    if is_terminating(body):
+        raise Conflict.of(PLACEMENT, name, "it is being deleted")
+    if not is_scheduled(body):
+        raise Unavailable(f"placement {quoted(name)} has not been scheduled for its current spec yet")
+    # Another scheduler, or an import, may have written the status and only some of the pages.
+    listed = len({cluster for _, clusters in decided.pages for cluster in clusters})
+    if not decided.pages or listed != (dig(body, "status", "numberOfSelectedClusters") or 0):
+        raise Unavailable(f"the decisions of placement {quoted(name)} do not agree with its status yet")
+
+
+def _refuse_empty(placement: Record, group: str | None) -> None:
+    """Passes only if choosing nothing is what the placement means."""
+    mistake = condition_of(placement.body, MISCONFIGURED) or {}
+    if mistake.get("status") == "True":
+        why = f"it is misconfigured, and holds no cluster: {mistake.get('message', '')}"
+        raise Conflict.of(PLACEMENT, placement.name, why)
+    declared = dig(placement.body, "spec", "decisionStrategy", "groupStrategy", "decisionGroups") or ()
+    if group is not None and group not in (each.get("groupName") for each in declared):
+        raise NotFound(f"placement {quoted(placement.name)} has no decision group {quoted(group)}")
+
+
+def _details(decided: Decided, cluster: Record | None) -> Json:
+    if seen := cluster and decided.view.record(cluster):
+        configs = seen.body["spec"].get("managedClusterClientConfigs")
+        return {"server": configs[0]["url"] if configs else "", "labels": labels_of(seen.body)}
+    if is_managed(decided.placement.body):
+        name = quoted(decided.placement.name)
+        raise Unavailable(f"placement {name} has just lost a cluster, and is about to be scheduled again")
+    return {"server": "", "labels": {}}
+
+
+async def targets(call: Call, namespace: str, name: str, group: str | None) -> list[Json]:
+    decided = await call.store.inspect(lambda state: _decided(state, call, namespace, name))
+    _refuse_unfinished(decided)
+    found: dict[str, Json] = {}
+    for page, clusters in decided.pages:
+        labels = labels_of(page.body)
+        index, group_name = labels.get(GROUP_INDEX_LABEL, ""), labels.get(GROUP_NAME_LABEL, "")
+        of_page = {
+            "decisionGroupName": group_name,
+            "decisionGroupIndex": int(index) if index.isdigit() else 0,
+        }
+        for cluster, record in clusters.items() if group in (None, group_name) else ():
+            found[cluster] = {"clusterName": cluster, **of_page, **_details(decided, record)}
+            if len(found) % CLUSTERS_AT_ONCE == 0:
+                await asyncio.sleep(0)
+    if not found:
+        _refuse_empty(decided.placement, group)
+    return list(found.values())
+
+
+def _inline_schema() -> Json:
+    parameters = {"type": "object", "properties": {"parameters": Parameters.model_json_schema()}}
+    body = {"applicationSetName": {"type": "string"}, "input": {**parameters, "required": ["parameters"]}}
+    schema = {"type": "object", "properties": body, "required": ["input"]}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+async def _argo_parameters(request: Request) -> Parameters:
+    """Read by hand, since the example in Argo CD's manual sends JSON without saying so."""
+    try:
+        body: Any = orjson.loads(await request.body())
+        return ArgoRequest.model_validate(body if isinstance(body, dict) else {}).input.parameters
+    except orjson.JSONDecodeError:
+        raise BadRequest("the body is not valid JSON") from None
+    except ValidationError as error:
+        raise Invalid.named("Request", "", ARGO_PATH, list(map(cause_of, error.errors()))) from None
+
+
+@router.post(ARGO_PATH, response_model=ArgoAnswer, openapi_extra=_inline_schema())
+async def argo_cd_parameters(
+    call: Annotated[Call, allowed("list", "placements")], request: Request
+) -> Response:
+    """For an ApplicationSet's plugin generator: one set of parameters for each selected cluster."""
+    asked = await _argo_parameters(request)
+    authorize(call.caller, Action("get", "placements/inputs", asked.namespace, asked.placement))
+    found = await targets(call, asked.namespace, asked.placement, asked.group)
+    return json_response({"output": {"parameters": found}})
+
+
+@router.get("/berth/v1/namespaces/{namespace}/placements/{name}/inputs", response_model=FluxAnswer)
+async def flux_inputs(
+    call: Annotated[Call, allowed("get", "placements/inputs")],
+    namespace: str,
+    name: str,
+    query: Annotated[FluxQuery, Query()],
+) -> Response:
+    """For a ResourceSetInputProvider of the type ExternalService: one input for each selected cluster."""
+    found = await targets(call, namespace, name, query.group)
+    if query.at_most is not None and len(found) > query.at_most:
+        why = f"it selects {len(found)} clusters, and atMost is {query.at_most}; raise that and Flux's filter.limit"
+        raise Conflict.of(PLACEMENT, name, why)
+    keys = None if query.labels is None else {key.strip() for key in query.labels.split(",")}
+    for target in found:
+        target["id"] = target["clusterName"]
+        if keys is not None:
+            target["labels"] = {key: value for key, value in target["labels"].items() if key in keys}
+    return json_response({"inputs": found}, headers={"Cache-Control": "no-store"})

@@ -1,0 +1,58 @@
+# For the cluster that runs Argo CD: one Application for each cluster that shop/storefront selects.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: berth
+  namespace: argocd
+  labels:
+    app.kubernetes.io/part-of: argocd
+stringData:
+  token: REPLACE-ME # berth token create argocd --role viewer --namespace shop
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: berth
+  namespace: argocd
+data:
+  # The plugin client has no option for a CA, so use a publicly trusted certificate, or plain HTTP inside a cluster.
+  baseUrl: https://berth.example.com
+  token: $berth:token
+  requestTimeout: "30"
+---
+apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata:
+  name: storefront
+  namespace: argocd
+spec:
+  goTemplate: true
+  goTemplateOptions: [missingkey=error]
+  generators:
+    - plugin:
+        configMapRef:
+          name: berth
+        input:
+          parameters:
+            namespace: shop
+            placement: storefront
+        requeueAfterSeconds: 30 # The default is 30 minutes, which is how long a failover would wait.
+  template:
+    metadata:
+      name: "storefront-{{ .clusterName }}"
+      labels:
+        wave: "{{ .decisionGroupIndex }}"
+    spec:
+      project: default
+      source:
+        repoURL: https://github.com/argoproj/argocd-example-apps.git
+        targetRevision: HEAD
+        path: guestbook
+      destination:
+        # Argo CD must know the cluster by this name. To match by URL, write server: "{{ .server }}".
+        name: "{{ .clusterName }}"
+        namespace: storefront
+      syncPolicy:
+        automated:
+          prune: true
+        syncOptions: [CreateNamespace=true]

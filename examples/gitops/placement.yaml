@@ -1,0 +1,35 @@
+# For the hub: berth apply -f examples/gitops/placement.yaml
+# The ApplicationSet and the ResourceSet beside this file deploy to what this placement selects.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: shop
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata:
+  name: global
+  namespace: shop
+spec:
+  clusterSet: global
+---
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata:
+  name: storefront
+  namespace: shop
+spec:
+  numberOfClusters: 3
+  # A cluster that is only cut off from the hub keeps its workload for an hour.
+  tolerations:
+    - key: cluster.open-cluster-management.io/unreachable
+      operator: Exists
+      tolerationSeconds: 3600
+  decisionStrategy:
+    groupStrategy:
+      decisionGroups:
+        - groupName: canary
+          groupClusterSelector:
+            labelSelector:
+              matchLabels:
+                canary: "true"

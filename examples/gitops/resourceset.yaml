@@ -1,0 +1,73 @@
+# For the cluster that runs Flux Operator: one Kustomization for each cluster that shop/storefront selects.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: berth
+  namespace: flux-system
+stringData:
+  token: REPLACE-ME # berth token create flux --role viewer --namespace shop
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: berth-ca
+  namespace: flux-system
+stringData:
+  ca.crt: REPLACE-ME # certificate-authority-data from the hub's kubeconfig, decoded
+---
+apiVersion: fluxcd.controlplane.io/v1
+kind: ResourceSetInputProvider
+metadata:
+  name: storefront
+  namespace: flux-system
+  annotations:
+    fluxcd.controlplane.io/reconcileEvery: 30s # The default is 10 minutes.
+spec:
+  type: ExternalService
+  # Keep atMost equal to filter.limit. Berth then answers with an error where Flux would silently drop clusters.
+  url: https://berth.example.com:8443/berth/v1/namespaces/shop/placements/storefront/inputs?atMost=10000
+  filter:
+    limit: 10000 # The default is 100.
+  secretRef:
+    name: berth
+  certSecretRef:
+    name: berth-ca
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata:
+  name: storefront
+  namespace: flux-system
+spec:
+  interval: 5m
+  url: https://github.com/stefanprodan/podinfo
+  ref:
+    branch: master
+---
+apiVersion: fluxcd.controlplane.io/v1
+kind: ResourceSet
+metadata:
+  name: storefront
+  namespace: flux-system
+spec:
+  inputsFrom:
+    - apiVersion: fluxcd.controlplane.io/v1
+      kind: ResourceSetInputProvider
+      name: storefront
+  resources:
+    - apiVersion: kustomize.toolkit.fluxcd.io/v1
+      kind: Kustomization
+      metadata:
+        name: storefront-<< inputs.clusterName >>
+        namespace: flux-system
+      spec:
+        interval: 10m
+        prune: true
+        path: ./kustomize
+        targetNamespace: default
+        sourceRef:
+          kind: GitRepository
+          name: storefront
+        kubeConfig:
+          secretRef:
+            name: << inputs.clusterName >>-kubeconfig # One such Secret for each cluster.
