@@ -27,7 +27,8 @@ from tests.harness import PATIENCE, sql
 
 CLUSTERS = st.sampled_from(["c1", "c2", "c3", "c4", "c5"])
 SETS = st.sampled_from(["blue", "green", "default", "global"])
-NAMESPACES = st.sampled_from(["team-a", "team-b"])
+OWN_SETS = st.sampled_from(["green", "blue"])
+NAMESPACES = st.sampled_from(["team-b", "team-a"])
 ENVS = st.sampled_from(["dev", "prod"])
 LABELS = st.fixed_dictionaries({}, optional={"env": ENVS, SET_LABEL: st.sampled_from(["blue", "green"])})
 SELECTORS = st.sampled_from([None, {}, {"env": "dev"}, {"env": "prod"}])
@@ -45,6 +46,12 @@ SPECS = st.fixed_dictionaries(
         ),
     }
 )
+ALWAYS = {
+    "blue": {"clusterSets": ["blue"]},
+    "green": {"clusterSets": ["green"]},
+    "prod": {"match": {"env": "prod"}},
+    "best": {"count": 1, "prioritizerPolicy": {"mode": "Exact", "configurations": [CPU, ADD_ON]}},
+}
 
 
 def put(tx, body):
@@ -137,6 +144,10 @@ class Fleet(RuleBasedStateMachine):
             self.register(f"c{number}", each, number * 4)
         for number, spec in enumerate(specs):
             self.put_placement(f"team-{'ab'[number % 2]}", f"p{number // 2}", spec)
+        # Whatever was drawn, some placements read each set, the predicates and the prioritizers.
+        for name, spec in ALWAYS.items():
+            for namespace in ("team-a", "team-b"):
+                self.put_placement(namespace, name, {"clusterSets": [], "tolerations": [], **spec})
 
     @rule(name=CLUSTERS, labels=LABELS, cpu=st.integers(1, 64))
     def register(self, name, labels, cpu):
@@ -176,11 +187,11 @@ class Fleet(RuleBasedStateMachine):
         self.change(name, {"metadata": {"finalizers": None}})
         self.remove(CLUSTER, name)
 
-    @rule(name=SETS, selector=SELECTORS)
+    @rule(name=OWN_SETS, selector=SELECTORS)
     def put_set(self, name, selector):
         self.write(lambda tx: put(tx, build.cluster_set(name, selector)))
 
-    @rule(name=SETS)
+    @rule(name=OWN_SETS)
     def delete_set(self, name):
         self.remove(CLUSTER_SET, name)
 
@@ -252,7 +263,7 @@ def test_incremental_scheduling_equals_scheduling_from_scratch(database_url, mon
             sql(database_url, "UPDATE lease SET holder = 'test', expires = now() + interval '1 day'")
             run_state_machine_as_test(
                 lambda: Fleet(runner, store),
-                settings=settings(max_examples=30, stateful_step_count=40, phases=[Phase.generate]),
+                settings=settings(max_examples=50, stateful_step_count=50, phases=[Phase.generate]),
             )
         finally:
             runner.run(stack.aclose())
