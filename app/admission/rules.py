@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from app.admission import autoscalers, clusters, namespaces, placements, sets
+from app.admission import autoscalers, clusters, namespaces, placements, quotas, sets
+from app.admission.limits import within_limits
 from app.model.kinds import AUTOSCALER, BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
 from app.model.objects import Json
+from app.quota.terms import QUOTA_KINDS
 from app.store.records import Record
 from app.store.transaction import Transaction
 
@@ -20,9 +22,10 @@ PREPARE: dict[Kind, tuple[Prepare, ...]] = {
     CLUSTER: (clusters.prepare,),
     CLUSTER_SET: (sets.prepare_set,),
     BINDING: (sets.prepare_binding,),
-    PLACEMENT: (placements.warn_of_mistakes,),
+    PLACEMENT: (quotas.check_demand, placements.warn_of_mistakes),
     DECISION: (placements.refuse_page_finalizers,),
     AUTOSCALER: (autoscalers.prepare,),
+    **dict.fromkeys(QUOTA_KINDS, (quotas.prepare,)),
 }
 FOLLOW: dict[Kind, tuple[Follow, ...]] = {
     NAMESPACE: (namespaces.keep_default,),
@@ -45,11 +48,15 @@ def follow(tx: Transaction, kind: Kind, old: Record | None, new: Record | None, 
         RESTORE[kind](tx, old, new)
 
 
-def limits(tx: Transaction, kind: Kind, name: str) -> AbstractContextManager[None]:
-    """Surrounds each create and update, to refuse one that takes usage over a limit."""
-    return nullcontext()
+def limits(tx: Transaction, kind: Kind, name: str, *, verbatim: bool = False) -> AbstractContextManager[None]:
+    """Surrounds each create and update, to refuse one that takes usage over a limit.
+
+    What is loaded verbatim stands as given: an export may rightly hold usage that is above a limit.
+    """
+    return nullcontext() if verbatim else within_limits(tx, kind, name)
 
 
 def settle(tx: Transaction) -> None:
     """Ends each batch. Statuses that follow from it are written once, and commit with their cause."""
     sets.write_statuses(tx)
+    quotas.write_statuses(tx)

@@ -4,12 +4,16 @@ import math
 import re
 from fractions import Fraction
 from functools import lru_cache
+from typing import Literal
 
 LONGEST = 64
 LARGEST_EXPONENT = 64
 
+Notation = Literal["decimal", "binary", "exponent"]
+
 _BINARY = {suffix + "i": 1024**power for power, suffix in enumerate("KMGTPE", 1)}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_SUFFIXES = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
 _split = re.compile(
     r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([KMGTPE]i)|[eE]([+-]?[0-9]+)|([numkMGTPE]?))"
 ).fullmatch
@@ -32,3 +36,37 @@ def _parse(text: str) -> int:
     scale = _BINARY[binary] if binary else Fraction(10) ** (int(exponent) if exponent else _DECIMAL[decimal])
     milli = Fraction(number) * scale * 1000
     return math.ceil(milli) if milli > 0 else math.floor(milli)
+
+
+def format_quantity(milli: int, notation: Notation = "decimal") -> str:
+    """Kubernetes' canonical spelling: no fraction, and the largest suffix that loses nothing."""
+    if not milli:
+        return "0"
+    if notation == "binary":
+        for suffix, scale in reversed(_BINARY.items()):
+            if milli % (scale * 1000) == 0:
+                return f"{milli // (scale * 1000)}{suffix}"
+    number, exponent = milli, -3
+    while number % 1000 == 0 and (exponent < _DECIMAL["E"] or notation == "exponent"):
+        number, exponent = number // 1000, exponent + 3
+    if notation == "exponent" and exponent:
+        return f"{number}e{exponent}"
+    return f"{number}{_SUFFIXES[exponent]}"
+
+
+def notation_of(value: str | int | float) -> Notation:
+    """For a valid quantity."""
+    parts = _split(str(value).strip())
+    return "binary" if parts and parts[2] else "exponent" if parts and parts[3] else "decimal"
+
+
+def canonical_quantity(value: str | int | float) -> str:
+    """As Kubernetes stores it: "1.5Gi" becomes "1536Mi"."""
+    milli = parse_quantity(value)
+    text = format_quantity(milli, notation_of(value))
+    # The result must parse again, and a long number with a large suffix would not.
+    return text if len(text) <= LONGEST and _is_in_range(text) else str(value).strip()
+
+
+def _is_in_range(text: str) -> bool:
+    return int(text.partition("e")[2] or 0) <= LARGEST_EXPONENT

@@ -1,11 +1,11 @@
 """Takes the best clusters that there is room for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from app.scheduling.bits import Bits, slots_of
+from app.scheduling.bits import Bits, Ints, slots_of
 from app.scheduling.fleet import Fleet
 from app.scheduling.ranking import Ranking
 
@@ -36,28 +36,31 @@ class Picker(Protocol):
 
     def offer(self) -> int | None: ...
     def take(self, position: int) -> None: ...
-    def skip(self, positions: list[int]) -> None: ...
+    def skip(self, positions: Ints) -> None: ...
 
 
 class ScorePicker:
     def __init__(self, ranking: Ranking, wanted: int) -> None:
-        self._gone: set[int] = set()
-        self._order = self._ordered(ranking, wanted)
-
-    @staticmethod
-    def _ordered(ranking: Ranking, wanted: int) -> Iterator[int]:
-        yield from ranking.best(wanted)
-        # The rest is sorted only if something was skipped.
-        yield from ranking.best(len(ranking.slots))[wanted:]
+        self._keys, self._step = ranking.keys, max(wanted, 8)
+        self._open = np.ones(len(ranking.keys), np.bool_)
+        self._next: list[int] = []
+        """The best few that were open when last looked at, best last. The rest are not sorted."""
 
     def offer(self) -> int | None:
-        return next((position for position in self._order if position not in self._gone), None)
+        while self._next and not self._open[self._next[-1]]:
+            self._next.pop()
+        if not self._next:
+            left = np.flatnonzero(self._open)
+            if len(left) > self._step:
+                left = left[np.argpartition(self._keys[left], -self._step)[-self._step :]]
+            self._next = left[np.argsort(self._keys[left])].tolist()
+        return self._next[-1] if self._next else None
 
     def take(self, position: int) -> None:
-        self._gone.add(position)
+        self._open[position] = False
 
-    def skip(self, positions: list[int]) -> None:
-        self._gone.update(positions)
+    def skip(self, positions: Ints) -> None:
+        self._open[positions] = False
 
 
 def pick(picker: Picker, first: list[int], wanted: int) -> list[int]:
@@ -82,29 +85,38 @@ def fit(
     """Stands in the next best cluster for each of `ideal` that does not fit. Limits only stop additions."""
     held = set(ranking.held.tolist())
     kept = [position for position in ideal if position in held]
+    if len(kept) == len(ideal):
+        return ideal, []
 
-    def name(position: int) -> str:
-        return fleet.names[int(ranking.slots[position])]
+    def names(positions: list[int]) -> list[str]:
+        return [fleet.names[slot] for slot in ranking.slots[positions].tolist()]
 
+    room.reset(names(kept))
+    if not any(map(room.take, names([position for position in ideal if position not in held]))):
+        return ideal, []
+
+    newcomers = passing & ~fleet.bits(names(list(held)))
     while True:
-        room.reset([name(position) for position in kept])
+        room.reset(names(kept))
         picker = new_picker()
         picked = pick(picker, kept, 0)
-        refusals: list[Refusal] = []
-        refused = 0
+        untried, refusals, crowded_out = newcomers, [], []
         while len(picked) < len(ideal) and (position := picker.offer()) is not None:
-            if (refusal := room.take(name(position))) is None:
+            slot = int(ranking.slots[position])
+            refusal = room.take(fleet.names[slot])
+            if refusal is None or position in held:
                 picker.take(position)
                 picked.append(position)
-            elif position in held:
-                # A newcomer took the room that this cluster had. A held cluster always fits: start again.
-                kept.append(position)
+                untried &= ~(1 << slot)
+                crowded_out += [position] if refusal else []
+                continue
+            scope = (refusal.scope | 1 << slot) & untried
+            untried ^= scope
+            refusals.append(refusal._replace(scope=scope))
+            if not untried and held.issubset(picked):
                 break
-            else:
-                scope = (refusal.scope | 1 << int(ranking.slots[position])) & passing & ~refused
-                refused |= scope
-                refusals.append(refusal._replace(scope=scope))
-                skipped = np.searchsorted(ranking.slots, slots_of(scope)).tolist()
-                picker.skip([each for each in skipped if each not in held])
-        else:
+            picker.skip(np.searchsorted(ranking.slots, slots_of(scope)))
+        if not crowded_out:
             return picked, refusals
+        # Newcomers took the room that these clusters had. A held cluster always fits: start again with them.
+        kept += crowded_out

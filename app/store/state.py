@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 
-from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, SCORE
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, SCORE
 from app.model.names import PLACEMENT_LABEL
 from app.model.objects import Json, Key, dig, labels_of
+from app.quota.keys import COUNT_KEYS, demand_of
+from app.quota.ledger import Ledger
+from app.quota.terms import QUOTA_KINDS
 from app.scheduling.facts import CelResult, cluster_of, scores_of, set_selector_of
 from app.scheduling.fleet import Fleet
 from app.scheduling.holdings import Holdings, discard
 from app.scheduling.placements import Placements
 from app.scheduling.selection import Room
 from app.store.records import Objects, Record
+from app.store.room import PlacementRoom
 
 
 def placement_of(page: Record | None) -> Key | None:
@@ -34,6 +38,7 @@ class State:
         self.fleet = Fleet()
         self.placements = Placements()
         self.holdings = Holdings()
+        self.ledger = Ledger(self.holdings.holders, self.holdings.held_by, self.members_of)
         self.cel: dict[str, CelResult] = {}
         for record in records:
             self.replace(None, record)
@@ -44,7 +49,10 @@ class State:
 
     def room_for(self, placement: Key) -> Room | None:
         """None when no quota or capacity can hold the placement back."""
-        return None
+        return PlacementRoom(self.ledger, self.fleet, placement) if self.ledger.limits(placement) else None
+
+    def members_of(self, cluster_set: str) -> list[str]:
+        return self.fleet.names_in(self.fleet.members.get(cluster_set, 0))
 
     def replace(self, old: Record | None, new: Record | None) -> None:
         record = new or old
@@ -52,19 +60,41 @@ class State:
         kind, name, fleet = record.kind, record.name, self.fleet
         self.objects.replace(old, new)
         if kind is CLUSTER:
-            fleet.put_cluster(name, cluster_of(new.body) if new else None)
-            if not old:
-                self._count_holders([name])
+            self._replace_cluster(name, old, new)
         elif kind is CLUSTER_SET:
+            members = fleet.members.get(name, 0)
             fleet.put_set(name, set_selector_of(new.body) if new else None)
+            if fleet.members.get(name, 0) != members:
+                self.ledger.recount_set(name)
         elif kind is BINDING:
             fleet.put_binding(record.namespace, name, exists=new is not None)
         elif kind is SCORE:
             fleet.put_scores(record.namespace, name, scores_of(new.body) if new else None)
         elif kind is PLACEMENT:
             self.placements.put(record.key, new.body if new else None, record.created)
+            self.ledger.put_demand(record.key, demand_of(new.body) if new else {})
         elif kind is DECISION:
             self._replace_page(name, old, new)
+        elif kind is NAMESPACE:
+            self.ledger.put_namespace(name, new.body if new else None)
+        elif kind in QUOTA_KINDS:
+            self.ledger.put_quota(kind, record.key, new.body if new else None)
+        if not (old and new) and kind in COUNT_KEYS:
+            self.ledger.count_object(record.namespace, COUNT_KEYS[kind], 1 if new else -1)
+
+    def _replace_cluster(self, name: str, old: Record | None, new: Record | None) -> None:
+        fleet, ledger = self.fleet, self.ledger
+        before = fleet.clusters.get(name)
+        after = cluster_of(new.body) if new else None
+        fleet.put_cluster(name, after)
+        if new:
+            ledger.capacity.put_cluster(name, fleet.slots[name], dig(new.body, "status", "allocatable") or {})
+        else:
+            ledger.capacity.remove_cluster(name)
+        if not old:
+            self._count_holders([name])
+        if ledger.sets and not (before and after and before.labels == after.labels):
+            ledger.put_membership(name, fleet.sets_of(after.labels) if after else set())
 
     def _replace_page(self, name: str, old: Record | None, new: Record | None) -> None:
         old_owner, new_owner = placement_of(old), placement_of(new)
@@ -73,10 +103,14 @@ class State:
             before, after = before - after, after - before
         if old_owner:
             discard(self.holdings.pages, old_owner, name)
-            self._count_holders(self.holdings.unlist_clusters(old_owner, before))
+            if lost := self.holdings.unlist_clusters(old_owner, before):
+                self._count_holders(lost)
+                self.ledger.charge(old_owner, lost, -1)
         if new_owner:
             self.holdings.pages.setdefault(new_owner, set()).add(name)
-            self._count_holders(self.holdings.list_clusters(new_owner, after))
+            if gained := self.holdings.list_clusters(new_owner, after):
+                self._count_holders(gained)
+                self.ledger.charge(new_owner, gained, 1)
 
     def _count_holders(self, clusters: list[str]) -> None:
         for cluster in clusters:

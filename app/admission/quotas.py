@@ -1,0 +1,68 @@
+"""Rules for quotas and for a placement's demand, and the statuses of quotas."""
+
+from collections.abc import Iterator
+
+import orjson
+
+from app.model.errors import Cause, Invalid, TooLarge
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, PLACEMENT, SERVED, Kind
+from app.model.objects import Json, dig
+from app.model.selectors import selector_mistakes
+from app.quota.mistakes import amount_mistakes
+from app.quota.status import status_of
+from app.store.transaction import Transaction
+
+LARGEST_QUOTA = 512 * 1024
+"""Without its status, which must have room to grow."""
+
+
+def check_demand(tx: Transaction, old: Json | None, new: Json) -> None:
+    demand = new["spec"].get("demand")
+    changed = demand and demand != dig(old, "spec", "demand")
+    if changed and (causes := list(amount_mistakes(PLACEMENT, demand, "spec.demand"))):
+        raise Invalid.of(PLACEMENT, new["metadata"]["name"], *causes)
+
+
+def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
+    kind, name = SERVED[new["kind"]], new["metadata"]["name"]
+    if causes := list(_mistakes(kind, new["spec"])):
+        raise Invalid.of(kind, name, *causes)
+    given = new.pop("status", None)
+    if (size := len(orjson.dumps(new))) > LARGEST_QUOTA:
+        raise TooLarge(
+            f"{kind.name} {name} has {size} bytes besides its status; the limit is {LARGEST_QUOTA}"
+        )
+    new["status"] = status_of(tx.state.ledger.draft(kind, new))
+    if old and given not in (None, old.get("status"), new["status"]):
+        tx.warnings.append("the hub works out this status from the decisions, and has put it back")
+    cluster_set = new["spec"].get("clusterSet")
+    if cluster_set and cluster_set not in tx.state.fleet.sets:
+        tx.warnings.append(
+            f"there is no ManagedClusterSet {cluster_set}; the quota limits nothing until there is"
+        )
+
+
+def write_statuses(tx: Transaction) -> None:
+    ledger = tx.state.ledger
+    for id in sorted(ledger.touched):
+        quota = ledger.quotas[id]
+        if record := tx.get(quota.terms.kind, quota.terms.namespace, quota.terms.name):
+            tx.put(record.kind, {**record.body, "status": status_of(quota)})
+    # If the batch is undone, undoing these writes touches their quotas again.
+    ledger.touched.clear()
+
+
+def _mistakes(kind: Kind, spec: Json) -> Iterator[Cause]:
+    field = "spec"
+    yield from selector_mistakes(spec.get("namespaceSelector"), "spec.namespaceSelector")
+    if kind is CLUSTER_RESOURCE_QUOTA:
+        selector = spec["selector"]
+        if "labels" not in selector and not selector.get("annotations"):
+            yield Cause.required("spec.selector", "pick namespaces by labels or by annotations")
+        yield from selector_mistakes(selector.get("labels"), "spec.selector.labels")
+        field, spec = "spec.quota", spec["quota"]
+    for scoping in ("scopes", "scopeSelector"):
+        if spec.get(scoping):
+            why = "a placement's demand is not told apart by pod, so scopes cannot be enforced"
+            yield Cause.forbidden(f"{field}.{scoping}", why)
+    yield from amount_mistakes(kind, spec.get("hard", {}), f"{field}.hard")

@@ -1,0 +1,88 @@
+"""The words of `hard` and `demand`, and amounts by key in whole milli-units."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from app.model.kinds import DECISION, KINDS
+from app.model.objects import Json
+from app.model.quantity import format_quantity, parse_quantity
+
+Amounts = dict[str, int]
+ONE = 1000
+
+DECISIONS, PLACEMENTS, CLUSTERS = "decisions", "placements", "clusters"
+STORAGE_CLASS = ".storageclass.storage.k8s.io/"
+HUGEPAGES = "hugepages-"
+COMPUTE = ("cpu", "memory", "ephemeral-storage")
+NAMED_COUNTS = (
+    "pods",
+    "services",
+    "configmaps",
+    "secrets",
+    "persistentvolumeclaims",
+    "replicationcontrollers",
+    "resourcequotas",
+)
+MUST_SPECIFY = frozenset({"requests.cpu", "requests.memory", "limits.cpu", "limits.memory"})
+"""Under a limit on one of these, a demand that lacks it gains nothing."""
+
+_ALIASES = {name: f"requests.{name}" for name in COMPUTE} | {f"count/{name}": name for name in NAMED_COUNTS}
+
+
+def fold(key: str) -> str:
+    """The one spelling that the ledger uses: `requests.cpu` for `cpu`, and `pods` for `count/pods`."""
+    return f"requests.{key}" if key.startswith(HUGEPAGES) and "/" not in key else _ALIASES.get(key, key)
+
+
+COUNT_KEYS = {
+    kind: fold(f"count/{kind.resource}") for kind in KINDS if kind.namespaced and kind is not DECISION
+}
+"""The kinds whose stored objects count towards their namespace's usage."""
+
+
+def demand_of(placement: Json) -> Amounts:
+    """By folded key. Equal demands share one dict, so do not change it."""
+    return _demand(tuple((placement["spec"].get("demand") or {}).items()))
+
+
+@lru_cache(maxsize=4096)
+def _demand(items: tuple[tuple[str, Any], ...]) -> Amounts:
+    return {fold(key): parse_quantity(amount) for key, amount in items}
+
+
+@lru_cache(maxsize=4096)
+def resource_of(key: str) -> str | None:
+    """The entry of a cluster's `status.allocatable` that a folded key takes from, if any."""
+    if key == "pods":
+        return key
+    if key.startswith("requests.") and key != "requests.storage" and STORAGE_CLASS not in key:
+        return key.removeprefix("requests.")
+    return None
+
+
+def key_of(resource: str) -> str:
+    """The inverse of `resource_of`."""
+    return resource if resource == "pods" else f"requests.{resource}"
+
+
+def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
+    """Zeros go, so that totals which are equal compare equal."""
+    for key, amount in amounts.items():
+        if result := total.get(key, 0) + amount * times:
+            total[key] = result
+        else:
+            total.pop(key, None)
+
+
+@lru_cache(maxsize=4096)
+def format_amount(key: str, milli: int) -> str:
+    """Bytes take a binary suffix where that is no longer. The spelling never depends on the order of a sum."""
+    decimal = format_quantity(milli)
+    if not key.startswith("count/") and (key.endswith(("memory", "storage")) or HUGEPAGES in key):
+        return min(format_quantity(milli, "binary"), decimal, key=len)
+    return decimal
+
+
+def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {key: format_amount(key, amounts[key]) for key in sorted(amounts)}

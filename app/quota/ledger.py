@@ -1,0 +1,278 @@
+"""Usage, as sums over the stored decisions. It is an index: nothing is charged but by storing an object.
+
+Each change has an inverse, and the sums do not depend on the order of the changes.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from itertools import chain
+
+from app.model.kinds import Kind
+from app.model.objects import Json, Key
+from app.quota.capacity import Capacity, booked
+from app.quota.keys import CLUSTERS, DECISIONS, ONE, PLACEMENTS, Amounts, add, resource_of
+from app.quota.terms import HUB, Terms, quota_id, terms_of
+
+NOTHING: Amounts = {}
+
+
+@dataclass(slots=True, eq=False)
+class Account:
+    """What is used on the members of one set, or on the whole hub."""
+
+    members: set[str] = field(default_factory=set)
+    held: dict[Key, int] = field(default_factory=dict)
+    """How many of the clusters each placement holds."""
+    by_namespace: dict[str, Amounts] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Quota:
+    id: str
+    terms: Terms
+    account: Account
+    namespaces: set[str] | None
+    """Those that it covers. None for all."""
+    used: Amounts = field(default_factory=dict)
+    shares: dict[str, tuple[Json, int]] = field(default_factory=dict)
+    """Entries of `status.namespaces` with their sizes, each kept until that namespace's usage changes."""
+
+    def covers(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+
+@dataclass(slots=True)
+class Journal:
+    """What changes while it is kept."""
+
+    quotas: dict[Quota, Amounts] = field(default_factory=dict)
+    clusters: dict[str, Amounts] = field(default_factory=dict)
+
+
+class Ledger:
+    def __init__(
+        self,
+        holders: Mapping[str, Set[Key]],
+        held_by: Callable[[Key], Collection[str]],
+        members_of: Callable[[str], Collection[str]],
+    ) -> None:
+        """The arguments are live views of the decisions and the sets. Tell the ledger after each changes."""
+        self._holders, self.held_by, self._members_of = holders, held_by, members_of
+        self.capacity = Capacity()
+        self.demands: dict[Key, Amounts] = {}
+        self.quotas: dict[str, Quota] = {}
+        self.hub = Account()
+        self.sets: dict[str, Account] = {}
+        """Only the sets that a quota names."""
+        self.sets_of: dict[str, tuple[str, ...]] = {}
+        """By cluster, those of `sets` that it is in."""
+        self.touched: set[str] = set()
+        """The quotas whose stored status may be behind."""
+        self.journal: Journal | None = None
+        self._namespaces: dict[str, Json] = {}
+        self._by_home: dict[str, dict[str, Quota]] = {}
+        """By the namespace in which they are stored, which is empty for the cluster-scoped."""
+        self._covering: dict[str, dict[str, list[Quota]]] = {}
+
+    def reserved(self, cluster: str) -> Amounts:
+        """By key, as in `requests.cpu`. Do not change it."""
+        return self.capacity.reserved.get(cluster, NOTHING)
+
+    def limits(self, placement: Key) -> bool:
+        """Whether any quota or capacity could hold the placement back."""
+        return bool(self.covering(placement[0])) or any(map(resource_of, self.demands.get(placement, ())))
+
+    def covering(self, namespace: str) -> Mapping[str, list[Quota]]:
+        """The quotas on the namespace's placements, by the set that they limit, or by HUB."""
+        if not self.quotas:
+            return {}
+        if (found := self._covering.get(namespace)) is None:
+            found = self._covering[namespace] = {}
+            for quota in sorted(chain(self._stored_in(namespace), self._stored_in("")), key=lambda q: q.id):
+                if quota.covers(namespace):
+                    found.setdefault(quota.terms.cluster_set, []).append(quota)
+        return found
+
+    def quotas_on(self, cluster_set: str) -> list[Quota]:
+        found = (quota for quota in self._stored_in("") if quota.terms.cluster_set == cluster_set)
+        return sorted(found, key=lambda quota: quota.id)
+
+    def account_of(self, cluster_set: str) -> Account:
+        """For a set that no quota names, it is added up now and not kept."""
+        if cluster_set == HUB:
+            return self.hub
+        return self.sets.get(cluster_set) or self._add_up(cluster_set)
+
+    def draft(self, kind: Kind, body: Json) -> Quota:
+        """The quota as it would stand, were it stored."""
+        id = quota_id(kind, body["metadata"].get("namespace", ""), body["metadata"]["name"])
+        if (known := self.quotas.get(id)) and known.terms.spec == body["spec"]:
+            return known
+        terms = terms_of(kind, body)
+        namespaces = {terms.namespace} if terms.namespace else None
+        if terms.labels is not None:
+            namespaces = {name for name, body in self._namespaces.items() if terms.selects(body)}
+        quota = Quota(id, terms, self.account_of(terms.cluster_set), namespaces)
+        self._total(quota)
+        return quota
+
+    def charge(self, placement: Key, clusters: Collection[str], sign: int) -> None:
+        """The placement has gained these clusters, or with a sign of -1 lost them."""
+        demand = self.demands.get(placement, NOTHING)
+        self._reserve(clusters, demand, sign)
+        self._hold(HUB, self.hub, placement, sign * len(clusters))
+        if self.sets:
+            for name, count in self._count_by_set(clusters).items():
+                self._hold(name, self.sets[name], placement, sign * count)
+
+    def count_object(self, namespace: str, key: str, sign: int) -> None:
+        self._post(HUB, self.hub, namespace, {key: sign * ONE})
+
+    def put_demand(self, placement: Key, demand: Amounts) -> None:
+        old = self.demands.pop(placement, NOTHING)
+        if demand:
+            self.demands[placement] = demand
+        if old == demand or not (clusters := self.held_by(placement)):
+            return
+        growth = dict(demand)
+        add(growth, old, -1)
+        self._reserve(clusters, growth, 1)
+        for name, count in {HUB: len(clusters), **self._count_by_set(clusters)}.items():
+            amounts = {key: amount * count for key, amount in growth.items()}
+            self._post(name, self.account_of(name), placement[0], amounts)
+
+    def put_namespace(self, name: str, body: Json | None) -> None:
+        if body:
+            self._namespaces[name] = body
+        else:
+            del self._namespaces[name]
+        self._covering.pop(name, None)
+        for quota in self._stored_in(""):
+            selected = body is not None and quota.terms.selects(body)
+            if quota.namespaces is not None and selected != (name in quota.namespaces):
+                quota.namespaces ^= {name}
+                add(quota.used, quota.account.by_namespace.get(name, NOTHING), 1 if selected else -1)
+                quota.shares.pop(name, None)
+                self.touched.add(quota.id)
+
+    def put_membership(self, cluster: str, sets: Set[str]) -> None:
+        before, after = set(self.sets_of.get(cluster, ())), self.sets.keys() & sets
+        for name in before ^ after:
+            sign, account = 1 if name in after else -1, self.sets[name]
+            account.members ^= {cluster}
+            for placement in self._holders.get(cluster, ()):
+                self._hold(name, account, placement, sign)
+            for quota in self.quotas_on(name):
+                self._use(quota, {CLUSTERS: sign * ONE})
+        self._put_sets_of(cluster, tuple(sorted(after)))
+
+    def recount_set(self, name: str) -> None:
+        """After the set's selector has changed."""
+        if name in self.sets:
+            self._close(name)
+            self._open(name, self._add_up(name))
+            for quota in self.quotas_on(name):
+                quota.account = self.sets[name]
+                self._total(quota)
+                self.touched.add(quota.id)
+
+    def put_quota(self, kind: Kind, key: Key, body: Json | None) -> None:
+        id = quota_id(kind, *key)
+        self.touched.add(id)
+        old, new = self.quotas.get(id), self.draft(kind, body) if body else None
+        if old is new:
+            return
+        self._covering.clear()
+        if old:
+            home = self._by_home[old.terms.namespace]
+            del self.quotas[id], home[id]
+            if not home:
+                del self._by_home[old.terms.namespace]
+        if new:
+            self.quotas[id] = self._by_home.setdefault(new.terms.namespace, {})[id] = new
+            if new.terms.cluster_set != HUB and new.terms.cluster_set not in self.sets:
+                self._open(new.terms.cluster_set, new.account)
+        else:
+            self.touched.discard(id)
+        if old and old.terms.cluster_set != HUB and not self.quotas_on(old.terms.cluster_set):
+            self._close(old.terms.cluster_set)
+
+    def _stored_in(self, namespace: str) -> Iterable[Quota]:
+        return self._by_home.get(namespace, {}).values()
+
+    def _count_by_set(self, clusters: Iterable[str]) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for cluster in clusters:
+            for name in self.sets_of.get(cluster, ()):
+                counts[name] = counts.get(name, 0) + 1
+        return counts
+
+    def _reserve(self, clusters: Collection[str], demand: Amounts, sign: int) -> None:
+        if demand and (amounts := booked(demand)):
+            self.capacity.reserve(clusters, amounts, sign)
+            if self.journal:
+                for cluster in clusters:
+                    add(self.journal.clusters.setdefault(cluster, {}), amounts, sign)
+
+    def _hold(self, name: str, account: Account, placement: Key, more: int) -> None:
+        before = account.held.pop(placement, 0)
+        if after := before + more:
+            account.held[placement] = after
+        amounts = {key: amount * more for key, amount in self.demands.get(placement, NOTHING).items()}
+        amounts[DECISIONS] = more * ONE
+        if not (before and after):
+            amounts[PLACEMENTS] = ONE if after else -ONE
+        self._post(name, account, placement[0], amounts)
+
+    def _post(self, name: str, account: Account, namespace: str, amounts: Amounts) -> None:
+        used = account.by_namespace.setdefault(namespace, {})
+        add(used, amounts)
+        if not used:
+            del account.by_namespace[namespace]
+        for quota in self.covering(namespace).get(name, ()):
+            self._use(quota, amounts)
+            quota.shares.pop(namespace, None)
+
+    def _use(self, quota: Quota, amounts: Amounts) -> None:
+        add(quota.used, amounts)
+        if DECISIONS in amounts or any(limit.key in amounts for limit in quota.terms.limits):
+            self.touched.add(quota.id)
+            if self.journal:
+                add(self.journal.quotas.setdefault(quota, {}), amounts)
+
+    def _total(self, quota: Quota) -> None:
+        by_namespace = quota.account.by_namespace
+        quota.used, quota.shares = {}, {}
+        add(quota.used, {CLUSTERS: ONE}, len(quota.account.members))
+        for namespace in by_namespace if quota.namespaces is None else quota.namespaces:
+            add(quota.used, by_namespace.get(namespace, NOTHING))
+
+    def _add_up(self, cluster_set: str) -> Account:
+        members = set(self._members_of(cluster_set))
+        held = Counter(chain.from_iterable(self._holders.get(cluster, ()) for cluster in members))
+        account = Account(members, dict(held))
+        # Most placements of a namespace are alike, and are then added up once.
+        alike: dict[tuple[str, int, int], list[Key]] = {}
+        for key, count in held.items():
+            alike.setdefault((key[0], count, id(self.demands.get(key))), []).append(key)
+        for (namespace, count, _), keys in alike.items():
+            used = account.by_namespace.setdefault(namespace, {})
+            add(used, self.demands.get(keys[0], NOTHING), count * len(keys))
+            add(used, {DECISIONS: count * ONE, PLACEMENTS: ONE}, len(keys))
+        return account
+
+    def _open(self, name: str, account: Account) -> None:
+        self.sets[name] = account
+        for cluster in account.members:
+            self.sets_of[cluster] = tuple(sorted((*self.sets_of.get(cluster, ()), name)))
+
+    def _close(self, name: str) -> None:
+        for cluster in self.sets.pop(name).members:
+            self._put_sets_of(cluster, tuple(each for each in self.sets_of[cluster] if each != name))
+
+    def _put_sets_of(self, cluster: str, sets: tuple[str, ...]) -> None:
+        if sets:
+            self.sets_of[cluster] = sets
+        else:
+            self.sets_of.pop(cluster, None)

@@ -1,0 +1,88 @@
+"""The three kinds of quota, parsed into one form."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, RESOURCE_QUOTA, SET_QUOTA, Kind
+from app.model.objects import Json, annotations_of, labels_of
+from app.model.quantity import parse_quantity
+from app.model.selectors import Selector, matches, selector_of
+from app.quota.keys import MUST_SPECIFY, fold, format_amount
+
+QUOTA_KINDS = (RESOURCE_QUOTA, CLUSTER_RESOURCE_QUOTA, SET_QUOTA)
+HUB = ""
+"""Stands for the set of a quota that counts decisions on any cluster."""
+
+
+def quota_id(kind: Kind, namespace: str, name: str) -> str:
+    """As in a placement's `status.waitingFor`."""
+    return f"{kind.name}/{namespace}/{name}" if namespace else f"{kind.name}/{name}"
+
+
+class Limit(NamedTuple):
+    """One entry of `hard`."""
+
+    spelling: str
+    text: str
+    key: str
+    amount: int
+
+
+class Excess(NamedTuple):
+    limit: Limit
+    requested: int
+    used: int
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    kind: Kind
+    namespace: str
+    name: str
+    spec: Json
+    limits: tuple[Limit, ...]
+    cluster_set: str
+    labels: Selector | None
+    """Picks namespaces, along with `annotations`. None for a quota that has no selector."""
+    annotations: dict[str, str]
+
+    def selects(self, namespace: Json) -> bool:
+        return (
+            self.labels is not None
+            and matches(self.labels, labels_of(namespace))
+            and self.annotations.items() <= annotations_of(namespace).items()
+        )
+
+    def unspecified(self, demand: dict[str, int]) -> str | None:
+        """Why a placement with this demand may gain nothing under the quota."""
+        missing = [
+            each.spelling for each in self.limits if each.key in MUST_SPECIFY and each.key not in demand
+        ]
+        if not missing:
+            return None
+        return f"failed quota: {self.name}: must specify {', '.join(map(fold, missing))} in spec.demand"
+
+    def exceeded(self, excesses: list[Excess]) -> str:
+        """In Kubernetes' words."""
+        requested = ",".join(
+            f"{e.limit.spelling}={format_amount(e.limit.key, e.requested)}" for e in excesses
+        )
+        used = ",".join(f"{e.limit.spelling}={format_amount(e.limit.key, e.used)}" for e in excesses)
+        limited = ",".join(f"{e.limit.spelling}={e.limit.text}" for e in excesses)
+        return f"exceeded quota: {self.name}, requested: {requested}, used: {used}, limited: {limited}"
+
+
+def terms_of(kind: Kind, body: Json) -> Terms:
+    metadata, spec = body["metadata"], body["spec"]
+    labels, annotations, limited = None, {}, spec
+    if kind is CLUSTER_RESOURCE_QUOTA:
+        selector, limited = spec["selector"], spec["quota"]
+        labels, annotations = selector_of(selector.get("labels")), selector.get("annotations", {})
+    elif "namespaceSelector" in spec:
+        labels = selector_of(spec["namespaceSelector"])
+    limits = tuple(
+        Limit(key, str(text), fold(key), parse_quantity(text))
+        for key, text in sorted(limited.get("hard", {}).items())
+    )
+    namespace, cluster_set = metadata.get("namespace", ""), spec.get("clusterSet", HUB)
+    return Terms(kind, namespace, metadata["name"], spec, limits, cluster_set, labels, annotations)

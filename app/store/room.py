@@ -1,0 +1,66 @@
+"""Joins the ledger to the engine: the quota and capacity that are left for one placement."""
+
+from collections.abc import Iterator
+
+from app.model.objects import Key
+from app.quota.capacity import CAPACITY, booked
+from app.quota.keys import DECISIONS, ONE, PLACEMENTS, format_amount
+from app.quota.ledger import NOTHING, Ledger, Quota
+from app.quota.terms import HUB, Excess
+from app.scheduling.fleet import Fleet
+from app.scheduling.selection import Refusal
+
+
+class PlacementRoom:
+    """A trial is judged by its net change, so a move fits even where usage is above the limit."""
+
+    def __init__(self, ledger: Ledger, fleet: Fleet, placement: Key) -> None:
+        self._ledger, self._fleet, self._placement = ledger, fleet, placement
+        self._demand = ledger.demands.get(placement, NOTHING)
+        self._booked = booked(self._demand)
+        self._quotas = ledger.covering(placement[0])
+        self._held = ledger.held_by(placement)
+        self._net: dict[str, int] = {}
+        """By set, how many more clusters the trial has than the placement holds."""
+
+    def reset(self, kept: list[str]) -> None:
+        self._net = {}
+        for cluster in set(self._held).difference(kept) if self._quotas else ():
+            for name in self._sets_of(cluster):
+                self._net[name] = self._net.get(name, 0) - 1
+
+    def take(self, cluster: str) -> Refusal | None:
+        is_new, capacity = cluster not in self._held, self._ledger.capacity
+        if is_new and (key := capacity.lacking(cluster, self._booked)):
+            amount = self._booked[key]
+            message = f"insufficient capacity, requested: {key}={format_amount(key, amount)}"
+            return Refusal(CAPACITY, "InsufficientCapacity", message, capacity.all_lacking(key, amount))
+        sets = self._sets_of(cluster)
+        for name in sets:
+            for quota in self._quotas[name]:
+                if why := self._why_not(quota, self._net.get(name, 0), is_new=is_new):
+                    scope = self._fleet.everyone if name == HUB else self._fleet.members[name]
+                    return Refusal(quota.id, "QuotaExceeded", why, scope)
+        for name in sets:
+            self._net[name] = self._net.get(name, 0) + 1
+        return None
+
+    def _sets_of(self, cluster: str) -> list[str]:
+        """Those under which a quota covers the placement."""
+        return [name for name in (HUB, *self._ledger.sets_of.get(cluster, ())) if name in self._quotas]
+
+    def _why_not(self, quota: Quota, net: int, *, is_new: bool) -> str | None:
+        if is_new and (why := quota.terms.unspecified(self._demand)):
+            return why
+        excesses = list(self._excesses(quota, net)) if net >= 0 else None
+        return quota.terms.exceeded(excesses) if excesses else None
+
+    def _excesses(self, quota: Quota, net: int) -> Iterator[Excess]:
+        for limit in quota.terms.limits:
+            if limit.key == PLACEMENTS:
+                requested = 0 if net or self._placement in quota.account.held else ONE
+            else:
+                requested = ONE if limit.key == DECISIONS else self._demand.get(limit.key, 0)
+            used = quota.used.get(limit.key, 0) + net * requested
+            if requested and used + requested > limit.amount:
+                yield Excess(limit, requested, used)
