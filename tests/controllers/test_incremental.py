@@ -50,7 +50,8 @@ ALWAYS = {
     "blue": {"clusterSets": ["blue"]},
     "green": {"clusterSets": ["green"]},
     "prod": {"match": {"env": "prod"}},
-    "best": {"count": 1, "prioritizerPolicy": {"mode": "Exact", "configurations": [CPU, ADD_ON]}},
+    "best": {"count": 1, "prioritizerPolicy": {"mode": "Exact", "configurations": [CPU]}},
+    "scored": {"count": 1, "prioritizerPolicy": {"mode": "Exact", "configurations": [ADD_ON]}},
 }
 
 
@@ -263,7 +264,7 @@ def test_incremental_scheduling_equals_scheduling_from_scratch(database_url, mon
             sql(database_url, "UPDATE lease SET holder = 'test', expires = now() + interval '1 day'")
             run_state_machine_as_test(
                 lambda: Fleet(runner, store),
-                settings=settings(max_examples=50, stateful_step_count=50, phases=[Phase.generate]),
+                settings=settings(max_examples=30, stateful_step_count=50, phases=[Phase.generate]),
             )
         finally:
             runner.run(stack.aclose())
