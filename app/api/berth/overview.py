@@ -1,3 +1,98 @@
-from fastapi import APIRouter
+"""The routes that the dashboard polls. Each has an ETag, and answers 304 while what it shows is the same."""
 
-router = APIRouter()
+import gzip
+from collections.abc import Hashable
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.api.call import Call, allowed
+from app.api.overview import clusters, placements, quotas, sets, shapes, summary
+from app.api.overview.board import Board, Build
+from app.api.overview.fleet_map import fleet_map
+from app.api.responses import json_response
+
+router = APIRouter(
+    prefix="/berth/v1/overview",
+    tags=["Dashboard"],
+    responses={304: {"description": "Nothing that it shows has changed since the ETag in If-None-Match."}},
+)
+Reader = Annotated[Call, allowed("get", "overview")]
+
+
+def _board(request: Request) -> Board:
+    state = request.app.state
+    if not hasattr(state, "board"):
+        state.board = Board(state.store)
+    board: Board = state.board
+    return board
+
+
+async def _respond(request: Request, call: Call, build: Build, *arguments: Hashable) -> Response:
+    polling = "if-none-match" in request.headers
+    etag, body, gzipped = await _board(request).answer(call, build, *arguments, polling=polling)
+    headers = {
+        "ETag": etag,
+        "Cache-Control": "private, no-cache",
+        "Vary": "Accept-Encoding, Authorization, Cookie",
+    }
+    known = {tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")}
+    if known & {etag.removeprefix("W/"), "*"}:
+        return Response(status_code=304, headers=headers)
+    if gzipped and "gzip" in map(str.strip, request.headers.get("accept-encoding", "").split(",")):
+        return json_response(body, headers=headers | {"Content-Encoding": "gzip"})
+    return json_response(gzip.decompress(body) if gzipped else body, headers=headers)
+
+
+@router.get("", response_model=shapes.Overview)
+async def overview(request: Request, call: Reader) -> Response:
+    """Counts by state, the sets with their quota status, what needs attention, and the latest moves."""
+    return await _respond(request, call, summary.overview, await _board(request).brake())
+
+
+@router.get("/clusters", response_model=shapes.ClusterPage)
+async def cluster_table(
+    request: Request, call: Reader, query: Annotated[shapes.ClusterQuery, Query()]
+) -> Response:
+    return await _respond(request, call, clusters.table, query)
+
+
+@router.get("/clusters/{name}", response_model=shapes.ClusterDetail)
+async def cluster_detail(request: Request, call: Reader, name: str) -> Response:
+    return await _respond(request, call, clusters.detail, name)
+
+
+@router.get("/map", response_model=shapes.FleetMap)
+async def cluster_map(request: Request, call: Reader, query: Annotated[shapes.MapQuery, Query()]) -> Response:
+    """Every cluster's health or reserved share, grouped by a label."""
+    return await _respond(request, call, fleet_map, query)
+
+
+@router.get("/clustersets", response_model=shapes.Page[shapes.SetItem])
+async def set_table(request: Request, call: Reader, query: Annotated[shapes.SetQuery, Query()]) -> Response:
+    return await _respond(request, call, sets.table, query)
+
+
+@router.get("/clustersets/{name}", response_model=shapes.SetDetail)
+async def set_detail(request: Request, call: Reader, name: str) -> Response:
+    return await _respond(request, call, sets.detail, name)
+
+
+@router.get("/placements", response_model=shapes.PlacementPage)
+async def placement_table(
+    request: Request, call: Reader, query: Annotated[shapes.PlacementQuery, Query()]
+) -> Response:
+    return await _respond(request, call, placements.table, query)
+
+
+@router.get("/placements/{namespace}/{name}", response_model=shapes.PlacementDetail)
+async def placement_detail(request: Request, call: Reader, namespace: str, name: str) -> Response:
+    return await _respond(request, call, placements.detail, namespace, name)
+
+
+@router.get("/quotas", response_model=shapes.Page[shapes.QuotaItem])
+async def quota_table(
+    request: Request, call: Reader, query: Annotated[shapes.QuotaQuery, Query()]
+) -> Response:
+    """Quotas of all three kinds."""
+    return await _respond(request, call, quotas.table, query)

@@ -1,0 +1,1 @@
+"""What the dashboard shows, built so that many screens can poll a large hub."""

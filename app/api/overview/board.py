@@ -1,0 +1,158 @@
+"""Builds each answer once for each change and viewer scope, however many screens ask for it."""
+
+import asyncio
+import gzip
+import hashlib
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import orjson
+
+from app.api.access.view import View
+from app.api.berth.heartbeat import brake_is_on
+from app.api.call import Call
+from app.api.overview.pace import Pace, one_slice
+from app.api.overview.rows import Rows, cluster_row, placement_row
+from app.model.errors import NotFound
+from app.model.kinds import AUTOSCALER, CLUSTER, KINDS, PLACEMENT, SCORE
+from app.model.objects import Json
+from app.store.state import State
+from app.store.store import Store
+
+T = TypeVar("T")
+R = TypeVar("R")
+Build = Callable[..., Awaitable[Json]]
+
+MOST_ANSWERS = 1024
+COMPRESS_FROM = 4096
+REST_FACTOR = 3
+LONGEST_REST = 0.5
+LONGEST_LAG = 2.0
+BRAKE_SECONDS = 1.0
+
+
+class Answer(NamedTuple):
+    etag: str
+    body: bytes
+    gzipped: bool
+
+    @classmethod
+    def of(cls, content: Json) -> "Answer":
+        body = orjson.dumps(content)
+        # From the body alone: it is the same on every replica, and betrays no change outside the view.
+        etag = f'W/"{hashlib.blake2b(body, digest_size=12).hexdigest()}"'
+        gzipped = len(body) >= COMPRESS_FROM
+        return cls(etag, gzip.compress(body, 1) if gzipped else body, gzipped)
+
+
+@dataclass
+class _Slot:
+    """The answer to one question in one scope."""
+
+    outcome: Answer | NotFound | None = None
+    version: int = -1
+    building: asyncio.Task[None] | None = None
+    rests_until: float = -math.inf
+    confirmed: float = -math.inf
+    """When the outcome was last known to be current."""
+    crowded: float = -math.inf
+    """When a request last came during another's build."""
+
+
+class Board:
+    def __init__(self, store: Store) -> None:
+        self.store, self.pace = store, Pace()
+        self.clusters = Rows(store.mirror, CLUSTER, cluster_row, self.pace)
+        self.placements = Rows(store.mirror, PLACEMENT, placement_row, self.pace)
+        self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+        self._brake: bool | None = None
+        self._brake_expires = 0.0
+        self._changes, self._changed = 0, asyncio.Event()
+        for kind in set(KINDS) - {SCORE, AUTOSCALER}:
+            store.mirror.subscribe(kind, self._changed)
+
+    def _version(self) -> int:
+        """Grows when something that an answer may show has changed."""
+        if self._changed.is_set():
+            self._changed.clear()
+            self._changes += 1
+        return self._changes
+
+    async def answer(self, call: Call, build: Build, *arguments: Hashable, polling: bool = False) -> Answer:
+        """`build(scene, *arguments)`, as of the call or later.
+
+        One of a crowd that is `polling` does not wait for a build: it gets the answer from a moment ago.
+        """
+        needed, now = self._version(), time.monotonic()
+        slot = self._slot((call.view().key, build, arguments))
+        if slot.version >= needed:
+            slot.confirmed = now
+        elif slot.building:
+            slot.crowded = now
+        while slot.version < needed:
+            if not slot.building:
+                slot.building = asyncio.create_task(self._build(slot, call, build, arguments))
+                # Nobody may be waiting. A fault that lasts reaches the requests that come once the lag is used up.
+                slot.building.add_done_callback(lambda task: task.cancelled() or task.exception())
+            if polling and now - min(slot.confirmed, slot.crowded) < LONGEST_LAG:
+                break
+            await asyncio.shield(slot.building)
+        if isinstance(slot.outcome, NotFound):
+            raise slot.outcome.with_traceback(None)
+        assert slot.outcome is not None
+        return slot.outcome
+
+    async def _build(self, slot: _Slot, call: Call, build: Build, arguments: tuple[Hashable, ...]) -> None:
+        try:
+            # The rest bounds the share of the hub's time that one answer takes while changes come without pause.
+            await asyncio.sleep(max(0.0, slot.rests_until - time.monotonic()))
+            await self.pace.wait()
+            version, began = self._version(), time.monotonic()
+            try:
+                slot.outcome = Answer.of(await build(Scene(self, call), *arguments))
+            except NotFound as absence:
+                slot.outcome = absence
+            ended = time.monotonic()
+            slot.version, slot.confirmed = version, began
+            slot.rests_until = ended + min(LONGEST_REST, REST_FACTOR * (ended - began))
+        finally:
+            slot.building = None
+
+    def _slot(self, key: Hashable) -> _Slot:
+        if key not in self._slots:
+            self._slots[key] = _Slot()
+            if len(self._slots) > MOST_ANSWERS:
+                self._slots.popitem(last=False)
+        self._slots.move_to_end(key)
+        return self._slots[key]
+
+    async def brake(self) -> bool:
+        """It is outside the log, so it is asked for: now and then, and by one request while the others go on."""
+        if self._brake is None or time.monotonic() >= self._brake_expires:
+            self._brake_expires = time.monotonic() + BRAKE_SECONDS
+            self._brake = await brake_is_on(self.store)
+        return self._brake
+
+
+class Scene:
+    """The hub as one caller may see it, for one build."""
+
+    def __init__(self, board: Board, call: Call) -> None:
+        self.board, self.store, self.pace, self.view = board, board.store, board.pace, call.view
+
+    async def look(self, look: Callable[[State, View], R]) -> R:
+        await self.pace.wait()
+        return await self.store.inspect(lambda state: look(state, self.view()))
+
+    async def look_at_each(self, look: Callable[[State, View, T], R], items: Iterable[T]) -> list[R]:
+        """In slices, between which the writer goes on."""
+        results: list[R] = []
+        rest = iter(items)
+        while not await self.look(lambda state, view: one_slice(partial(look, state, view), rest, results)):
+            pass
+        return results

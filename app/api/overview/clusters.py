@@ -1,0 +1,121 @@
+"""The table of clusters, and one cluster."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from app.api.access.view import View
+from app.api.overview.board import Scene
+from app.api.overview.rows import ClusterRow, cluster_row
+from app.api.overview.shapes import ClusterFilter, ClusterQuery
+from app.api.overview.tables import counts_of, page_of, searched
+from app.model.errors import NotFound
+from app.model.kinds import CLUSTER
+from app.model.names import AVAILABLE
+from app.model.objects import Json, annotations_of, condition_of, dig, is_terminating
+from app.quota.keys import format_amounts, key_of, resource_of
+from app.store.state import State
+
+T = TypeVar("T")
+
+HEALTHS = ("unreachable", "unavailable", "pending", "available")
+"""Worst first."""
+LONGEST_ANNOTATION = 1000
+LAST_APPLIED = "/last-applied"
+
+
+async def visible_clusters(scene: Scene, cluster_set: str | None = None) -> list[ClusterRow]:
+    """By name."""
+    rows = await scene.board.clusters.current()
+    if cluster_set is None and scene.view().everything:
+        return list(rows.values())
+
+    def members(state: State, view: View) -> set[str]:
+        bits = 0
+        for name in filter(view.cluster_set, view.sets if cluster_set is None else [cluster_set]):
+            bits |= state.fleet.members.get(name, 0)
+        return set(state.fleet.names_in(bits))
+
+    names = await scene.look(members)
+    return [row for row in rows.values() if row.name in names]
+
+
+async def filtered(
+    scene: Scene, rows: list[ClusterRow], query: ClusterFilter
+) -> tuple[list[ClusterRow], Json]:
+    """With the counts by health, from before that filter."""
+    rows = await searched(scene.pace, rows, query.search)
+    counts = counts_of([row.health for row in rows], HEALTHS)
+    return [row for row in rows if row.health == query.health] if query.health else rows, counts
+
+
+def shares_of(state: State, name: str) -> dict[str, float]:
+    """By quota key, what is reserved over what is allocatable."""
+    reserved, allocatable = state.ledger.reserved(name), state.ledger.capacity.allocatable.get(name, {})
+    return {key: reserved.get(key, 0) / limit for key, limit in allocatable.items() if limit > 0}
+
+
+def _by_resource(amounts: Mapping[str, T]) -> dict[str, T]:
+    return {resource: amounts[key] for key in sorted(amounts) if (resource := resource_of(key))}
+
+
+def _holders(state: State, view: View, row: ClusterRow) -> int:
+    holders = state.holdings.holders.get(row.name, ())
+    return len(holders) if view.everything else sum(namespace in view.namespaces for namespace, _ in holders)
+
+
+def _share(resource: str, state: State, view: View, row: ClusterRow) -> float:
+    return shares_of(state, row.name).get(key_of(resource), -1)
+
+
+def _item(state: State, view: View, row: ClusterRow) -> Json:
+    return {
+        "name": row.name,
+        "health": row.health,
+        "labels": row.labels,
+        "taints": row.taints,
+        "placements": _holders(state, view, row),
+        "shares": _by_resource(shares_of(state, row.name)),
+    }
+
+
+async def table(scene: Scene, query: ClusterQuery) -> Json:
+    rows, counts = await filtered(scene, await visible_clusters(scene, query.cluster_set), query)
+    column = query.sort.lstrip("-")
+    keys: Sequence[Any] | None = None
+    if column == "health":
+        keys = [HEALTHS.index(row.health) for row in rows]
+    elif column != "name":
+        keys = await scene.look_at_each(_holders if column == "placements" else partial(_share, column), rows)
+    shown, page = page_of(rows, keys, query.sort, query)
+    return {**page, "counts": counts, "items": await scene.look_at_each(_item, shown)}
+
+
+async def detail(scene: Scene, name: str) -> Json:
+    return await scene.look(partial(_detail, name))
+
+
+def _detail(name: str, state: State, view: View) -> Json:
+    found = state.objects.get(CLUSTER, "", name)
+    if not (record := found and view.record(found)):
+        raise NotFound.of(CLUSTER, name)
+    body, row = record.body, cluster_row(record)
+    allocatable = state.ledger.capacity.allocatable[name]
+    is_down = row.health in ("unreachable", "unavailable")
+    return {
+        **_item(state, view, row),
+        "message": (condition_of(body, AVAILABLE) or {}).get("message", "") if is_down else "",
+        "terminating": is_terminating(body),
+        "created": body["metadata"]["creationTimestamp"],
+        "clusterSets": sorted(filter(view.cluster_set, state.fleet.sets_of(row.labels))),
+        "allocatable": _by_resource(format_amounts(allocatable)),
+        "reserved": _by_resource(format_amounts(dict.fromkeys(allocatable, 0) | state.ledger.reserved(name))),
+        "claims": state.fleet.clusters[name].claims,
+        "annotations": {
+            key: value if len(value) <= LONGEST_ANNOTATION else value[:LONGEST_ANNOTATION] + "…"
+            for key, value in annotations_of(body).items()
+            if LAST_APPLIED not in key
+        },
+        "version": dig(body, "status", "version", "kubernetes"),
+        "urls": [config["url"] for config in body["spec"].get("managedClusterClientConfigs", ())],
+    }

@@ -1,0 +1,71 @@
+"""The fleet as tiles, grouped by a label."""
+
+from collections import Counter
+
+from app.api.access.view import View
+from app.api.overview.board import Scene
+from app.api.overview.clusters import filtered, shares_of, visible_clusters
+from app.api.overview.rows import ClusterRow
+from app.api.overview.shapes import MapQuery
+from app.model.names import SET_LABEL
+from app.model.objects import Json
+from app.store.state import State
+
+MOST_TILES = 20_000
+MOST_GROUPS = 60
+MOST_KEYS = 200
+
+
+def _percentage(state: State, view: View, row: ClusterRow) -> int | None:
+    """Rounded so that only nothing is 0, only full is 100, and only too much is above it."""
+    if (share := max(shares_of(state, row.name).values(), default=None)) is None:
+        return None
+    if share in (0, 1):
+        return int(share * 100)
+    return max(101, round(share * 100)) if share > 1 else min(99, max(1, round(share * 100)))
+
+
+async def fleet_map(scene: Scene, query: MapQuery) -> Json:
+    visible, key = await visible_clusters(scene, query.cluster_set), query.group_by or SET_LABEL
+    rows, counts = await filtered(scene, visible, query)
+    drawn = rows[:MOST_TILES]
+    by_value: dict[str | None, list[ClusterRow]] = {}
+    await scene.pace.map(lambda row: by_value.setdefault(row.labels.get(key), []).append(row), drawn)
+    keys: Counter[str] = Counter()
+    batches = (visible[start : start + 500] for start in range(0, len(visible), 500))
+    await scene.pace.map(lambda batch: keys.update([key for row in batch for key in row.labels]), batches)
+
+    percentages: dict[str, int | None] = {}
+    if query.color_by == "reserved":
+        found = await scene.look_at_each(_percentage, drawn)
+        percentages = {row.name: percentage for row, percentage in zip(drawn, found, strict=True)}
+
+    def group(value: str | None, members: list[ClusterRow], *, rest: bool = False) -> Json:
+        names, healths = [row.name for row in members], [row.health for row in members]
+        return {
+            "value": value,
+            "rest": rest,
+            "total": len(members),
+            "down": healths.count("unreachable") + healths.count("unavailable"),
+            "names": names,
+            "values": [percentages[name] for name in names] if percentages else healths,
+        }
+
+    unlabelled = by_value.pop(None, None)
+    values = sorted(by_value, key=lambda value: -len(by_value[value]))
+    groups = await scene.pace.map(
+        lambda value: group(value, by_value[value]), sorted(values[:MOST_GROUPS], key=str)
+    )
+    if rest := [row for value in values[MOST_GROUPS:] for row in by_value[value]]:
+        groups.append(group(None, rest, rest=True))
+    if unlabelled:
+        groups.append(group(None, unlabelled))
+    return {
+        "total": len(rows),
+        "omitted": len(rows) - len(drawn),
+        "counts": counts,
+        "groupBy": key,
+        "colorBy": query.color_by,
+        "labelKeys": sorted(key for key, _ in keys.most_common(MOST_KEYS)),
+        "groups": groups,
+    }

@@ -1,0 +1,56 @@
+"""The table of quotas of all three kinds."""
+
+import sys
+from collections.abc import Mapping
+
+from app.api.access.view import View
+from app.api.overview.board import Scene
+from app.api.overview.shapes import QuotaQuery
+from app.api.overview.tables import has_words, page_of
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, RESOURCE_QUOTA, SET_QUOTA
+from app.model.objects import Json
+from app.model.quantity import parse_quantity
+from app.store.records import Record
+
+
+def fullest(hard: Mapping[str, str], used: Mapping[str, str]) -> tuple[float, str]:
+    """The largest share that is used of any key, and that key. A limit of 0 that is kept says nothing."""
+
+    def share(key: str) -> float:
+        limit, amount = parse_quantity(hard[key]), parse_quantity(used.get(key, 0))
+        return amount / limit if limit else sys.float_info.max if amount else 0.0
+
+    return max(((share(key), key) for key in hard), default=(0.0, ""))
+
+
+def _item(view: View, found: Record) -> Json | None:
+    if (record := view.record(found)) is None:
+        return None
+    status = record.body.get("status", {})
+    totals = status.get("total", status)
+    return {
+        "kind": record.kind.name,
+        "namespace": record.namespace,
+        "name": record.name,
+        "clusterSet": record.body["spec"].get("clusterSet"),
+        "hard": totals.get("hard", {}),
+        "used": totals.get("used", {}),
+    }
+
+
+async def table(scene: Scene, query: QuotaQuery) -> Json:
+    objects, view, wanted = scene.store.mirror.objects, scene.view(), has_words(query.search)
+    records = [
+        each for kind in (SET_QUOTA, CLUSTER_RESOURCE_QUOTA, RESOURCE_QUOTA) for each in objects.each(kind)
+    ]
+    records.sort(key=lambda record: (record.name, record.namespace))
+    items = [
+        item
+        for item in await scene.pace.map(lambda record: _item(view, record), records)
+        if item and wanted(f"{item['namespace']}/{item['name']} {item['clusterSet'] or ''}")
+    ]
+    keys = None
+    if query.sort.endswith("used"):
+        keys = await scene.pace.map(lambda item: fullest(item["hard"], item["used"])[0], items)
+    shown, page = page_of(items, keys, query.sort, query)
+    return {**page, "items": shown}

@@ -1,0 +1,120 @@
+"""What tables search and sort by, kept for every cluster and placement and brought up to date on demand."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from app.api.overview.pace import Pace
+from app.api.overview.shapes import PlacementState
+from app.model.cluster_health import Health, health_of
+from app.model.errors import Expired
+from app.model.kinds import Kind
+from app.model.names import MISCONFIGURED, SATISFIED
+from app.model.objects import Json, Key, condition_of, dig, labels_of
+from app.scheduling.placements import is_managed, is_scheduled
+from app.store.mirror import Mirror
+from app.store.records import Objects, Record
+
+Row = TypeVar("Row")
+
+
+class ClusterRow(NamedTuple):
+    name: str
+    health: Health
+    labels: dict[str, str]
+    taints: list[Json]
+    text: str
+    """What a search for words looks through."""
+
+
+class PlacementRow(NamedTuple):
+    namespace: str
+    name: str
+    state: PlacementState
+    reason: str
+    message: str
+    selected: int
+    wanted: int | None
+    created: str
+    labels: dict[str, str]
+    text: str
+
+
+def cluster_row(record: Record) -> ClusterRow:
+    body, labels = record.body, labels_of(record.body)
+    taints = body["spec"].get("taints", [])
+    text = " ".join([record.name, *labels.values(), *(taint["key"].rpartition("/")[2] for taint in taints)])
+    return ClusterRow(record.name, health_of(body), labels, taints, text.lower())
+
+
+def placement_row(record: Record) -> PlacementRow:
+    body, labels = record.body, labels_of(record.body)
+    state, condition = _state_of(body)
+    reason = condition.get("reason", "")
+    return PlacementRow(
+        namespace=record.namespace,
+        name=record.name,
+        state=state,
+        reason=reason,
+        message=condition.get("message", ""),
+        selected=dig(body, "status", "numberOfSelectedClusters") or 0,
+        wanted=body["spec"].get("numberOfClusters"),
+        created=body["metadata"]["creationTimestamp"],
+        labels=labels,
+        text=" ".join([f"{record.namespace}/{record.name}", reason, *labels.values()]).lower(),
+    )
+
+
+def _state_of(placement: Json) -> tuple[PlacementState, Json]:
+    """With the condition that says what is wrong, if anything is."""
+    if not is_managed(placement):
+        return "paused", {}
+    if not is_scheduled(placement):
+        return "pending", {}
+    if (mistake := condition_of(placement, MISCONFIGURED)) and mistake["status"] == "True":
+        return "misconfigured", mistake
+    verdict = condition_of(placement, SATISFIED) or {}
+    return ("satisfied", {}) if verdict["status"] == "True" else ("unsatisfied", verdict)
+
+
+class Rows(Generic[Row]):
+    """A row for each object of a kind. Nothing is done while nobody looks."""
+
+    def __init__(self, mirror: Mirror, kind: Kind, row_of: Callable[[Record], Row], pace: Pace) -> None:
+        self._mirror, self._kind, self._row_of, self._pace = mirror, kind, row_of, pace
+        self._rows: dict[Key, Row] = {}
+        self._objects: Objects | None = None
+        self._revision = 0
+        self._updating = asyncio.Lock()
+
+    async def current(self) -> dict[Key, Row]:
+        """By namespace and name, and no older than the call. It is replaced, never changed, so it can be kept."""
+        async with self._updating:
+            objects, revision = self._mirror.objects, self._mirror.revision
+            changed = self._changed_keys()
+            if changed is None:
+                self._rows = await self._with({}, {record.key for record in objects.each(self._kind)})
+            elif changed:
+                self._rows = await self._with(dict(self._rows), changed)
+            self._objects, self._revision = objects, revision
+            return self._rows
+
+    def _changed_keys(self) -> set[Key] | None:
+        """None when the mirror cannot tell: it has been loaded again, or has forgotten."""
+        if self._objects is not self._mirror.objects:
+            return None
+        try:
+            return {change.record.key for change in self._mirror.changes_after(self._kind, self._revision)}
+        except Expired:
+            return None
+
+    async def _with(self, rows: dict[Key, Row], changed: set[Key]) -> dict[Key, Row]:
+        def update(key: Key) -> None:
+            if record := self._mirror.objects.get(self._kind, *key):
+                rows[key] = self._row_of(record)
+            else:
+                rows.pop(key, None)
+
+        grows = bool(rows) and not changed <= rows.keys()
+        await self._pace.map(update, sorted(changed))
+        return {key: rows[key] for key in sorted(rows)} if grows else rows

@@ -1,0 +1,148 @@
+"""The table of cluster sets, and their quota status cut to a bounded size."""
+
+from functools import partial
+from typing import NamedTuple
+
+from app.api.access.view import View
+from app.api.berth.quota import set_quota_status
+from app.api.overview.board import Scene
+from app.api.overview.clusters import HEALTHS, visible_clusters
+from app.api.overview.quotas import fullest
+from app.api.overview.rows import ClusterRow
+from app.api.overview.shapes import SetQuery
+from app.api.overview.tables import has_words, page_of
+from app.model.errors import NotFound
+from app.model.kinds import CLUSTER_SET, SET_QUOTA
+from app.model.objects import Json
+from app.model.selectors import Requirement
+from app.scheduling.bits import Bits
+from app.store.state import State
+
+MOST_IN_OVERVIEW = 50
+MOST_QUOTAS_IN_OVERVIEW = 3
+MOST_NAMED = 4
+MOST_LISTED = 20
+MOST_BOUND = 200
+LARGEST_SHARE = 1000.0
+
+
+class Sets(NamedTuple):
+    """The sets that a caller may see, at one moment."""
+
+    members: dict[str, Bits]
+    """By name, in order."""
+    unwell: dict[str, Bits]
+    """The clusters in each health but "available"."""
+    fullest: dict[str, tuple[float, str]]
+    """For the sets that have a quota."""
+
+    @classmethod
+    def of(cls, clusters: list[ClusterRow], state: State, view: View) -> "Sets":
+        members = {
+            name: state.fleet.members[name] for name in sorted(filter(view.cluster_set, state.fleet.sets))
+        }
+        rows = [row for row in clusters if row.health != "available"]
+        unwell = {
+            health: state.fleet.bits(row.name for row in rows if row.health == health)
+            for health in HEALTHS[:-1]
+        }
+        shares: dict[str, tuple[float, str]] = {}
+        for quota in filter(None, map(view.record, state.objects.each(SET_QUOTA))):
+            name, status = quota.body["spec"]["clusterSet"], quota.body.get("status", {})
+            share = fullest(status.get("hard", {}), status.get("used", {}))
+            shares[name] = max(share, shares.get(name, share))
+        return cls(members, unwell, shares)
+
+    def size(self, name: str) -> int:
+        return self.members[name].bit_count()
+
+    def health(self, name: str) -> Json:
+        unwell = {health: (bits & self.members[name]).bit_count() for health, bits in self.unwell.items()}
+        return {"total": self.size(name), "available": self.size(name) - sum(unwell.values()), **unwell}
+
+
+def _bound(state: State, view: View, name: str, most: int) -> Json:
+    bindings = state.fleet.bindings
+    namespaces = sorted(space for space, bound in bindings.items() if name in bound and view.namespace(space))
+    return {"namespaces": namespaces[:most], "namespaceCount": len(namespaces)}
+
+
+def _summary(sets: Sets, status: Json, most_quotas: int) -> tuple[Json, list[Json]]:
+    """With the quotas that it shows, whole."""
+    quotas = sorted(status["quotas"], key=lambda quota: -fullest(quota["hard"], quota["used"])[0])[
+        :most_quotas
+    ]
+    copied = ("clusterSet", "clusters", "placements", "decisions", "allocatable", "reserved")
+    return {
+        **{field: status[field] for field in copied},
+        "health": sets.health(status["clusterSet"]),
+        "quotas": [
+            {f: quota[f] for f in ("name", "hard", "used", "remaining", "exceeded")} for quota in quotas
+        ],
+        "quotaCount": len(status["quotas"]),
+        "waitingCount": status["waitingCount"],
+    }, quotas
+
+
+async def summaries(scene: Scene, clusters: list[ClusterRow]) -> Json:
+    sets = await scene.look(partial(Sets.of, clusters))
+    names = sorted(sets.members, key=lambda name: (name not in sets.fullest, -sets.size(name)))
+
+    def summary(state: State, view: View, name: str) -> Json | None:
+        if name not in state.fleet.sets or not view.cluster_set(name):
+            return None  # it went between two slices
+        return _summary(sets, set_quota_status(state, name, view), MOST_QUOTAS_IN_OVERVIEW)[0]
+
+    items = await scene.look_at_each(summary, names[:MOST_IN_OVERVIEW])
+    return {"total": len(names), "items": list(filter(None, items))}
+
+
+async def table(scene: Scene, query: SetQuery) -> Json:
+    sets = await scene.look(partial(Sets.of, await visible_clusters(scene)))
+    names = list(filter(has_words(query.search), sets.members))
+    keys: dict[str, list[float]] = {
+        "clusters": [sets.size(name) for name in names],
+        "quota": [sets.fullest.get(name, (-1.0, ""))[0] for name in names],
+    }
+    shown, page = page_of(names, keys.get(query.sort.lstrip("-")), query.sort, query)
+
+    def item(state: State, view: View, name: str) -> Json:
+        share, key = sets.fullest.get(name, (0.0, ""))
+        return {
+            "name": name,
+            "health": sets.health(name),
+            **_bound(state, view, name, MOST_NAMED),
+            "fullest": {"key": key, "share": min(share, LARGEST_SHARE)} if key else None,
+        }
+
+    return {**page, "items": await scene.look_at_each(item, shown)}
+
+
+async def detail(scene: Scene, name: str) -> Json:
+    return await scene.look(partial(_detail, name, await visible_clusters(scene, name)))
+
+
+def _detail(name: str, clusters: list[ClusterRow], state: State, view: View) -> Json:
+    if name not in state.fleet.sets or not view.cluster_set(name):
+        raise NotFound.of(CLUSTER_SET, name)
+    status = set_quota_status(state, name, view)
+    summary, quotas = _summary(Sets.of(clusters, state, view), status, MOST_LISTED)
+    for shown, quota in zip(summary["quotas"], quotas, strict=True):
+        shares = [(fullest(quota["hard"], each["status"]["used"])[0], each) for each in quota["namespaces"]]
+        using = [each for share, each in sorted(shares, key=lambda pair: -pair[0]) if share]
+        shown |= {"namespaces": using[:MOST_LISTED], "namespaceCount": len(using)}
+    return {
+        **summary,
+        **_bound(state, view, name, MOST_BOUND),
+        "selector": ",".join(map(_as_text, state.fleet.sets[name])),
+        "waiting": status["waiting"][:MOST_LISTED],
+    }
+
+
+def _as_text(requirement: Requirement) -> str:
+    key, operator, values = requirement
+    if operator in ("Exists", "DoesNotExist"):
+        return key if operator == "Exists" else f"!{key}"
+    if len(values) == 1:
+        return f"{key}{'=' if operator == 'In' else '!='}{min(values)}"
+    return f"{key} {operator.lower()} ({','.join(sorted(values))})"

@@ -1,0 +1,46 @@
+"""The whole hub in one answer of bounded size."""
+
+from app.api.berth.history import shown
+from app.api.overview import sets
+from app.api.overview.board import Scene
+from app.api.overview.clusters import HEALTHS, visible_clusters
+from app.api.overview.placements import STATES, item_of, visible_placements
+from app.api.overview.tables import counts_of
+from app.model.kinds import PLACEMENT
+from app.model.objects import Json
+from app.store import history
+
+MOST_LISTED = 20
+
+
+async def overview(scene: Scene, brake: bool) -> Json:
+    clusters, placements = await visible_clusters(scene), await visible_placements(scene)
+    cluster_sets, changes = await sets.summaries(scene, clusters), await _latest_changes(scene)
+    await scene.pace.wait()
+    troubled = [row for row in placements if row.state in ("misconfigured", "unsatisfied")]
+    troubled.sort(key=lambda row: row.state != "misconfigured")
+    return {
+        "clusters": counts_of([row.health for row in clusters], HEALTHS),
+        "placements": counts_of([row.state for row in placements], STATES),
+        "decisions": sum([row.selected for row in placements]),
+        "brake": brake,
+        "clusterSets": cluster_sets,
+        "attention": list(map(item_of, troubled[:MOST_LISTED])),
+        "changes": changes,
+    }
+
+
+async def _latest_changes(scene: Scene) -> list[Json]:
+    store, view = scene.store, scene.view()
+    rows, until = [], store.mirror.revision
+    for namespace in (None,) if view.everything else sorted(view.namespaces):
+        # More than are shown, since those of a deleted placement linger for a while.
+        rows += await history.entries(store.database, namespace=namespace, until=until, limit=3 * MOST_LISTED)
+
+    def is_current(row: history.Row) -> bool:
+        placement = store.mirror.objects.get(PLACEMENT, row.namespace, row.name)
+        return placement is not None and placement.body["metadata"]["uid"] == row.uid
+
+    latest = sorted(filter(is_current, rows), key=lambda row: -row.revision)[:MOST_LISTED]
+    view = scene.view()
+    return [{"namespace": row.namespace, "name": row.name, **shown(row.entry, view)} for row in latest]

@@ -1,0 +1,64 @@
+// What surrounds every page: the navigation, and how fresh the data is.
+
+import { h } from "./dom.js";
+import { duration } from "./format.js";
+import { icon } from "./icons.js";
+import { notice } from "./parts.js";
+import { href } from "./route.js";
+import { session, signOut } from "./session.js";
+
+const SECTIONS = [
+  ["Overview", ""],
+  ["Clusters", "clusters", "map"],
+  ["Cluster sets", "sets"],
+  ["Placements", "placements"],
+  ["Quotas", "quotas"],
+  ["Try a placement", "try"],
+];
+const root = document.documentElement;
+
+try {
+  root.dataset.theme = localStorage.getItem("theme") ?? "";
+} catch {
+  // Where the browser allows no storage, the system's theme applies.
+}
+
+function switchTheme() {
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", root.dataset.theme);
+}
+
+function awayNotice(poller) {
+  const { away, updated } = poller;
+  const age = updated ? `Last updated ${duration(Date.now() - updated)} ago, at ${new Date(updated).toLocaleTimeString()}.` : "";
+  return h(
+    "div.away",
+    notice("bad", h("b", "The hub is away. "), h("span", { "aria-live": "off" }, `${age} Next try in ${duration(away.retry - Date.now())}.`)),
+    h("button.button", { onclick: () => poller.poll(), title: away.message }, "Try now"),
+  );
+}
+
+export function frame(route, poller, content) {
+  const { name, role } = session.caller;
+  const link = ([title, ...paths]) =>
+    h("a", { href: href(paths[0]), "aria-current": paths.includes(route.parts[0] ?? "") && "page" }, title);
+  return [
+    h("button.skip.button", { onclick: () => document.querySelector("h1")?.focus() }, "Skip to the content"),
+    h(
+      "header.top",
+      h("a.brand", { href: href("") }, h("img", { src: "static/icon.svg", alt: "" }), "Berth"),
+      h("nav.sections", { "aria-label": "Main" }, SECTIONS.map(link)),
+      h(
+        "div.tools",
+        h("span.pulse", { class: poller.away && "off" }, poller.away ? "Offline" : "Live"),
+        h("span.caller", { title: `${name}, ${role}` }, name),
+        h("button.button.quiet", { onclick: switchTheme, "aria-label": "Switch between light and dark" }, icon("theme")),
+        h("button.button.quiet", { onclick: signOut }, "Sign out"),
+      ),
+    ),
+    poller.away && awayNotice(poller),
+    session.problem && h("div.away", { key: "session" }, notice("bad", session.problem)),
+    h("main", { key: route.path }, content),
+  ];
+}

@@ -1,0 +1,19 @@
+// Each state has a shape of its own, so that colour is never the only sign.
+
+import { h } from "./dom.js";
+
+const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5z";
+const PATHS = {
+  good: `${RING}M5.4 8.2l1.8 1.8l3.4-3.8`,
+  warn: "M8 2l6.4 11.5H1.6zM8 6.6v3M8 11.6v.01",
+  bad: "M5.4 1.8h5.2l3.6 3.6v5.2l-3.6 3.6H5.4l-3.6-3.6V5.4zM6 6l4 4M10 6l-4 4",
+  idle: `${RING}M8 4.8V8l2 1.4`,
+  paused: `${RING}M6.5 6v4M9.5 6v4`,
+  out: `${RING}M5.5 8h5`,
+  search: "M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9zM10.4 10.4l3.4 3.4",
+  theme: `${RING}M8 1.75v12.5M8 5l3-2.3M8 8.3l5.3-3.6M8 11.6l6-4`,
+};
+
+export function icon(name) {
+  return h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
+}

@@ -1,0 +1,99 @@
+// Chooses the page for the URL, keeps its data fresh, and draws it inside the frame.
+
+import { render } from "./dom.js";
+import { frame } from "./frame.js";
+import * as cluster from "./pages/cluster.js";
+import * as clusters from "./pages/clusters.js";
+import * as map from "./pages/map.js";
+import * as overview from "./pages/overview.js";
+import * as placement from "./pages/placement.js";
+import * as placements from "./pages/placements.js";
+import * as quotas from "./pages/quotas.js";
+import * as set from "./pages/set.js";
+import * as sets from "./pages/sets.js";
+import * as trial from "./pages/trial.js";
+import { empty, heading, note, notice } from "./parts.js";
+import { Poller } from "./poller.js";
+import { currentRoute } from "./route.js";
+import { expire, resume, session, signInPage } from "./session.js";
+
+const TYPING_MS = 150;
+
+// A page has `title(route)`, `sources(route)`, `view(data, route, refusals)` and perhaps `reset()`.
+const PAGES = {
+  "": overview,
+  clusters,
+  "clusters/*": cluster,
+  map,
+  sets,
+  "sets/*": set,
+  placements,
+  "placements/*/*": placement,
+  quotas,
+  try: trial,
+};
+const NO_PAGE = {
+  title: () => "No such page",
+  sources: () => ({}),
+  view: () => [heading("No such page"), empty("Nothing has this address.")],
+};
+
+const poller = new Poller(draw);
+let route, page, typing;
+
+function content() {
+  const names = Object.keys(page.sources(route));
+  const missing = names.filter((name) => !(name in poller.data));
+  const gone = [poller.refusals[names[0]], ...missing.map((name) => poller.refusals[name])].find(
+    (refusal, index) => refusal && (index || refusal.code !== 400),
+  );
+  // A search that is half typed is refused with 400. The page stays, so that typing can go on.
+  if (gone) return [heading(page.title(route)), notice("warn", gone.message)];
+  return missing.length ? note("Loading…") : page.view(poller.data, route, poller.refusals);
+}
+
+function draw() {
+  const root = document.getElementById("app");
+  if (session.caller && Object.values(poller.refusals).some((refusal) => refusal.code === 401)) expire();
+  if (!session.caller) {
+    document.title = "Sign in · Berth";
+    return render(root, signInPage());
+  }
+  const wasLoading = !root.querySelector("h1");
+  document.title = `${page.title(route)} · Berth`;
+  render(root, frame(route, poller, content()));
+  // Screen readers and the Tab key go on from the heading of a new page.
+  if (wasLoading && document.activeElement === document.body) root.querySelector("h1")?.focus({ preventScroll: true });
+}
+
+function navigate({ afresh = false } = {}) {
+  const previous = route;
+  route = currentRoute();
+  const shape = route.parts.map((part, index) => (index ? "*" : part)).join("/");
+  page = Object.hasOwn(PAGES, shape) ? PAGES[shape] : NO_PAGE;
+  const keep = !afresh && previous?.path === route.path;
+  if (!keep) {
+    page.reset?.();
+    window.scrollTo(0, 0);
+  }
+  poller.follow(session.caller ? page.sources(route) : {}, { keep });
+  draw();
+}
+
+window.addEventListener("hashchange", () => (location.hash.startsWith("#code=") ? resume() : navigate()));
+window.addEventListener("session", () => navigate({ afresh: true }));
+window.addEventListener("redraw", draw);
+window.addEventListener("refine", () => {
+  clearTimeout(typing);
+  typing = setTimeout(navigate, TYPING_MS);
+});
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector(".search input");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+// While the hub is away, no answer comes to redraw the countdown.
+setInterval(() => poller.away && !document.hidden && draw(), 1000);
+
+resume();

@@ -1,0 +1,87 @@
+// The fleet as tiles, grouped by a label.
+
+import { withQuery } from "../api.js";
+import { h } from "../dom.js";
+import { count, number, percent, sentence, shortKey } from "../format.js";
+import { HEALTH, note, switcher } from "../parts.js";
+import { here, href, refine } from "../route.js";
+import { clusterFilters, clustersHeading, noCluster } from "./clusters.js";
+
+/** The most clusters for each size of tile. */
+const SIZES = [[120, "named"], [1500, "medium"], [Infinity, "small"]];
+const LEVELS = [["free", "0%"], ["low", "Under 50%"], ["half", "50–84%"], ["high", "85–100%"], ["over", "Over 100%"], ["unknown", "Not reported"]];
+
+// Describing 10,000 tiles takes a while, so it is done once for each answer.
+const drawn = new WeakMap();
+
+export const title = () => "Map";
+
+export function sources({ query: { search, health, clusterSet, groupBy, colorBy } }) {
+  return { map: withQuery("overview/map", { search, health, clusterSet, groupBy, colorBy }) };
+}
+
+export function view({ map }, route, refusals) {
+  if (!drawn.has(map)) drawn.set(map, groups(map));
+  const option = (key) => h("option", { key, value: key }, shortKey(key));
+  const keys = [...new Set([map.groupBy, ...map.labelKeys])].sort((a, b) => shortKey(a).localeCompare(shortKey(b)));
+  const colour = (text, colorBy) => [text, here({ colorBy }), map.colorBy === colorBy];
+  const onchange = (event) => refine({ groupBy: event.target.value });
+  return [
+    clustersHeading(route),
+    h(
+      "section.card",
+      clusterFilters(map.counts, refusals.map),
+      h(
+        "div.toolbar",
+        h("label.field", "Group by", h("select", { value: map.groupBy, onchange }, keys.map(option))),
+        switcher("Colour by", [colour("Health", "health"), colour("Reserved", "reserved")]),
+        legend(map.colorBy),
+      ),
+      map.total ? drawn.get(map) : noCluster(route),
+      map.omitted > 0 && note(`${count(map.omitted, "more cluster")} not drawn. Search to narrow the map.`),
+    ),
+  ];
+}
+
+function levelOf(percentage) {
+  if (percentage == null) return "unknown";
+  return percentage > 100 ? "over" : percentage >= 85 ? "high" : percentage >= 50 ? "half" : percentage ? "low" : "free";
+}
+
+function legend(colorBy) {
+  const entries = colorBy === "health" ? Object.keys(HEALTH).map((health) => [health, sentence(health)]) : LEVELS;
+  return h("div.legend", entries.map(([level, text]) => h("span", h("i.tile", { class: level }), text)));
+}
+
+function groups(map) {
+  const [, size] = SIZES.find(([most]) => map.total <= most);
+  return h("div.map", { class: size }, map.groups.map((group) => tiles(map, group, size)));
+}
+
+function tiles({ groupBy, colorBy }, { value, rest, total, down, names, values }, size) {
+  const label = rest ? "Other values" : value === null ? `No ${shortKey(groupBy)}` : value || "Empty value";
+  const search = value === null ? `!${groupBy}` : `${groupBy}=${value}`;
+  const tile = (name, index) => {
+    const level = colorBy === "health" ? values[index] : levelOf(values[index]);
+    const state = colorBy === "health" ? level : level === "unknown" ? "not reported" : `${percent(values[index] / 100)} reserved`;
+    // One tab stop for each group. The arrow keys move within it.
+    const properties = { key: name, class: level, href: `#/clusters/${name}`, title: `${name}: ${state}`, tabindex: index ? -1 : 0 };
+    if (size !== "named") return h("a.tile", properties);
+    return h("a.berth", { ...properties, class: null }, h("i.tile", { class: level }), h("span", h("b", name), h("small", sentence(state))));
+  };
+  return h(
+    "section.group",
+    { key: `${rest} ${value}` },
+    h("h2", rest ? label : h("a", { href: href("clusters", { search }) }, label), h("span.faint", number(total), down > 0 && ` · ${number(down)} down`)),
+    h("div.tiles", { onkeydown: step }, names.map(tile)),
+  );
+}
+
+function step(event) {
+  const grid = event.currentTarget;
+  const across = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
+  const distance = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
+  if (!distance || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  grid.children[[...grid.children].indexOf(event.target) + distance]?.focus();
+}

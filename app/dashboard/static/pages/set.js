@@ -1,0 +1,95 @@
+import { withQuery } from "../api.js";
+import { meter, meters, swatch } from "../charts.js";
+import { h } from "../dom.js";
+import { amount, count, number, quantity } from "../format.js";
+import { badge, card, chips, empty, figure, heading, namespaceLink, none, note, placementLink } from "../parts.js";
+import { href } from "../route.js";
+import { table } from "../table.js";
+import { clusterFilters, clusterTable } from "./clusters.js";
+
+const SERIES = 6;
+
+export const title = ({ parts }) => parts[1];
+
+export function sources({ parts: [, name], query: { search, health, sort, offset } }) {
+  return {
+    set: `overview/clustersets/${name}`,
+    members: withQuery("overview/clusters", { clusterSet: name, search, health, sort, offset, limit: 15 }),
+  };
+}
+
+export function view({ set, members }, route, refusals) {
+  const name = set.clusterSet;
+  const down = set.health.unavailable + set.health.unreachable;
+  return [
+    heading(name, {
+      parent: { path: "sets", title: "Cluster sets" },
+      status: set.quotas.some((quota) => quota.exceeded?.length) && badge("bad", "Over quota"),
+      about: set.selector ? ["Clusters that match ", h("code", set.selector)] : "Every cluster",
+      actions: h("a.button", { href: href("map", { clusterSet: name }) }, "Show on the map"),
+    }),
+    h(
+      "div.figures",
+      figure("Clusters", number(set.clusters), down ? `${number(down)} down` : "none down"),
+      figure("Placements", number(set.placements), "hold a cluster of the set"),
+      figure("Decisions", number(set.decisions), "placement and cluster pairs"),
+      figure("Waiting", number(set.waitingCount), "held back for lack of room"),
+    ),
+    h(
+      "div.columns.wide-first",
+      h(
+        "div.stack",
+        set.quotas.map(quotaCard),
+        !set.quotas.length && card("Quota", null, empty("This set has no quota.", `berth create quota ${name} --clusterset ${name} --hard=requests.cpu=100`)),
+      ),
+      h("div.stack", waiting(set), card("Reserved of allocatable", null, h("div.body", capacity(set))), bound(set)),
+    ),
+    card("Members", null, clusterFilters(members.counts, refusals.members), clusterTable(members, route, empty("The set has no members.", `berth clusterset set ${name} --clusters NAME`))),
+  ];
+}
+
+/** What is reserved on a set's members, of all resources or only of `wanted`. */
+export function capacity({ allocatable, reserved }, wanted) {
+  const limits = Object.entries(allocatable).filter(([key]) => !wanted || wanted.includes(key.replace("requests.", "")));
+  return limits.length ? meters(reserved, Object.fromEntries(limits)) : none("No member reports its resources.");
+}
+
+function quotaCard({ name, hard, used, namespaces, namespaceCount }) {
+  const keys = Object.keys(hard).sort();
+  const rows = namespaces.map((entry, index) => ({ name: entry.namespace, used: entry.status.used, series: index < SERIES ? index : "rest" }));
+  const split = (key) => {
+    const parts = rows.slice(0, SERIES).map((row) => ({ ...row, used: row.used[key] }));
+    const rest = amount(used[key]) - parts.reduce((sum, part) => sum + amount(part.used), 0);
+    return rest >= 0.001 ? [...parts, { name: "others", series: "rest", used: rest }] : parts;
+  };
+  const columns = [
+    { title: "Namespace", cell: (row) => swatch(row.series, namespaceLink(row.name)) },
+    ...keys
+      .filter((key) => rows.some((row) => amount(row.used[key])))
+      .map((key) => ({ title: key, numeric: true, cell: (row) => quantity(key, row.used[key]) })),
+  ];
+  return card(
+    `Quota ${name}`,
+    "used of hard, by namespace",
+    h("div.body.spread", h("div.meters", keys.map((key) => meter(key, used[key], hard[key], split(key))))),
+    rows.length > 0 && table(columns, rows, (row) => row.name),
+    namespaceCount > rows.length && note(`and ${count(namespaceCount - rows.length, "namespace")} that use less`),
+  );
+}
+
+function waiting({ waiting, waitingCount }) {
+  const row = (entry) => h("li", { key: `${entry.namespace}/${entry.name}` }, placementLink(entry), h("p.reason", { title: entry.message }, entry.message));
+  return (
+    waitingCount > 0 &&
+    card("Waiting", "first in line first", h("ul.feed", waiting.map(row)), waitingCount > waiting.length && note(`and ${number(waitingCount - waiting.length)} more`))
+  );
+}
+
+function bound({ clusterSet, namespaces, namespaceCount }) {
+  const links = namespaces.map((namespace) => h("a.chip", { href: href("placements", { namespace }) }, namespace));
+  return card(
+    "Bound namespaces",
+    null,
+    namespaceCount ? h("div.body", chips(links, namespaceCount)) : empty("No namespace can use this set.", `berth clusterset bind ${clusterSet} --namespace NAMESPACE`),
+  );
+}

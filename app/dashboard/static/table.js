@@ -1,0 +1,70 @@
+// Tables that the hub searches, sorts and pages. Their state is in the URL.
+
+import { h } from "./dom.js";
+import { number, sentence } from "./format.js";
+import { icon } from "./icons.js";
+import { switcher } from "./parts.js";
+import { currentRoute, here, refine } from "./route.js";
+
+/** A column is `{title, cell(row), sort?, numeric?}`. A `sort` with a leading minus starts with the largest. */
+export function table(columns, rows, keyOf, defaultSort) {
+  const sort = defaultSort && (currentRoute().query.sort ?? defaultSort);
+  const cell = (column, row) => h("td", { class: column.numeric && "numeric" }, column.cell(row));
+  return h(
+    "div.scroller",
+    h(
+      "table",
+      h("thead", h("tr", columns.map((column) => header(column, sort)))),
+      h("tbody", rows.map((row) => h("tr", { key: keyOf(row) }, columns.map((column) => cell(column, row))))),
+    ),
+  );
+}
+
+function header(column, sort) {
+  const properties = { key: column.title, scope: "col", class: column.numeric && "numeric" };
+  if (!column.sort || !sort) return h("th", properties, column.title);
+  const field = column.sort.replace("-", "");
+  const order = { [field]: "ascending", [`-${field}`]: "descending" }[sort];
+  const next = { ascending: `-${field}`, descending: field }[order] ?? column.sort;
+  return h("th", { ...properties, "aria-sort": order }, h("a", { href: here({ sort: next }) }, column.title));
+}
+
+export function pager({ total, offset, limit, items }) {
+  if (total <= limit) return null;
+  const range = `${number(offset + 1)}–${number(offset + items.length)} of ${number(total)}`;
+  return pagerBar(range, [
+    ["Previous", offset > 0 && { offset: Math.max(0, offset - limit) }],
+    ["Next", offset + limit < total && { offset: offset + limit }],
+  ]);
+}
+
+/** Each turn is `[text, changes to the URL]`, with false where it cannot be taken. */
+export function pagerBar(text, turns) {
+  const link = ([label, changes]) =>
+    h("a.button", { key: label, href: changes && here(changes), role: "link", "aria-disabled": !changes && "true" }, label);
+  return h("nav.pager", { "aria-label": "Pages" }, h("span", text), turns.map(link));
+}
+
+export function searchBox(label, placeholder, parameter = "search") {
+  const value = currentRoute().query[parameter] ?? "";
+  const oninput = (event) => refine({ [parameter]: event.target.value });
+  const input = { type: "search", "aria-label": label, placeholder, value, oninput, spellcheck: "false", autocomplete: "off" };
+  return h("label.search", icon("search"), h("input", input), h("kbd", { "aria-hidden": "true" }, "/"));
+}
+
+/** Narrows a table to one state, and says how many rows each state has. */
+export function stateFilter(parameter, states, counts) {
+  const current = currentRoute().query[parameter];
+  const choice = (text, value, total) => [[text, h("span.tally", number(total))], here({ [parameter]: value }), current === value];
+  const present = Object.keys(states).filter((state) => counts[state] || state === current);
+  return switcher(sentence(parameter), [
+    choice("All", undefined, counts.total),
+    ...present.map((state) => choice(sentence(state), state, counts[state])),
+  ]);
+}
+
+/** A filter that a link has set, with a way to take it off. */
+export function activeFilter(parameter, title) {
+  const value = currentRoute().query[parameter];
+  return value && h("a.button", { href: here({ [parameter]: null }), title: "Remove this filter" }, `${title}: ${value} ×`);
+}
