@@ -4,24 +4,45 @@ What the scheduler wrote is put back in the same transaction as a hand edit. The
 what a placement holds, so running it again later could move workloads, or slip past a quota.
 """
 
+import time
+from collections.abc import Collection
+
 from app.model.errors import Cause, Invalid
 from app.model.kinds import DECISION, PLACEMENT
 from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL, SATISFIED
 from app.model.objects import Json, Key, condition_of, labels_of
+from app.scheduling.facts import CelResult
 from app.scheduling.placements import shared_policy
 from app.store.records import Record
 from app.store.state import placement_of
 from app.store.transaction import Transaction
 
+CHECK_SECONDS = 0.015
 PAGE_LABELS = (PLACEMENT_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL)
 
 
 def warn_of_mistakes(tx: Transaction, old: Json | None, new: Json) -> None:
     if old is None or old["spec"] != new["spec"]:
-        for mistake in shared_policy(new).all_mistakes(tx.state.cel)[:5]:
+        policy = shared_policy(new)
+        for mistake in policy.all_mistakes(_checked(tx, policy.expressions))[:5]:
             tx.warnings.append(
                 f"{mistake}; until this is mended the placement keeps its clusters and gains none"
             )
+
+
+def _checked(tx: Transaction, expressions: Collection[str]) -> dict[str, CelResult]:
+    """As many as can be checked at once. The placement's condition names any mistake in the rest."""
+    if not expressions:
+        return {}
+    from app.cel.check import quick_problem  # a hub without CEL never loads the library
+
+    quick_problem("true")  # the first call sets the library up, and must not use up the time
+    results, deadline = {}, time.thread_time() + CHECK_SECONDS
+    for text in expressions:
+        results[text] = tx.state.cel.get(text) or CelResult(problem=quick_problem(text))
+        if time.thread_time() > deadline:
+            break
+    return results
 
 
 def remove_pages(tx: Transaction, old: Record | None, new: Record | None) -> None:

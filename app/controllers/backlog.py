@@ -1,11 +1,10 @@
 """The placements that have to run again, and the order in which they do."""
 
 import heapq
-import time
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntEnum
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from app.model.objects import Key
@@ -13,6 +12,8 @@ from app.scheduling.placements import Entry
 from app.store.transaction import Progress
 
 STARVING_SECONDS = 2.0
+STARVING_WAITER_SECONDS = 10.0
+"""Longer for one that waits for room, since running it early lets it pass those of higher priority."""
 
 
 class Urgency(IntEnum):
@@ -27,7 +28,10 @@ class Mark(NamedTuple):
     urgency: Urgency
     cause: str
     since: Progress
-    """How far the scheduler had got before the change that made the mark."""
+    """How far the scheduler had got before the change that made the mark. It never goes back."""
+    revision: int
+    """The head when the mark was made."""
+    at: float
 
 
 class Backlog:
@@ -35,46 +39,101 @@ class Backlog:
 
     def __init__(self) -> None:
         self.marks: OrderedDict[Key, Mark] = OrderedDict()
+        """Oldest first."""
         self._queues: list[list[tuple[tuple[int, int], Key]]] = [[] for _ in Urgency]
-        self._taken: dict[Key, tuple[int, int]] = {}
-        self._ticket = count()
+        self._turns: dict[Key, tuple[int, int]] = {}
+        self._taken: set[Key] = set()
+        self._parked: set[Key] = set()
+        self._awaited: dict[str, tuple[Mark, set[Key]]] = {}
+        self._starving: list[tuple[Key, bool]] = []
+        self._ticket, self._takes = count(), count(1)
 
     def __len__(self) -> int:
         return len(self.marks)
 
     def add(self, keys: Iterable[Key], mark: Mark, entries: Mapping[Key, Entry]) -> None:
-        queue, first_come = self._queues[mark.urgency], mark.urgency is Urgency.RERANK
+        first_come = mark.urgency is Urgency.RERANK
         for key in keys:
             old = self.marks.get(key)
             if key in entries and (old is None or mark.urgency < old.urgency):
-                self.marks[key] = mark._replace(since=old.since) if old else mark
-                heapq.heappush(queue, ((0, next(self._ticket)) if first_come else entries[key].turn, key))
+                self.marks[key] = mark._replace(since=old.since, at=old.at) if old else mark
+                self._turns[key] = (0, next(self._ticket)) if first_come else entries[key].turn
+                self._queue(key)
 
-    def take(self) -> tuple[Key, Mark] | None:
-        """The most urgent, except that every fourth turn goes to the class of a mark that has waited long."""
-        order = list(Urgency)
-        if len(self._taken) % 4 == 3:
-            oldest = next(iter(self.marks.values()))
-            if time.time() - oldest.since.time > STARVING_SECONDS:
-                order.insert(0, oldest.urgency)
-        for urgency in order:
-            while queue := self._queues[urgency]:
-                turn, key = heapq.heappop(queue)
-                if (mark := self.marks.get(key)) and mark.urgency is urgency and key not in self._taken:
-                    self._taken[key] = turn
-                    return key, mark
+    def remove(self, key: Key) -> None:
+        if self.marks.pop(key, None):
+            del self._turns[key]
+            self._parked.discard(key)
+
+    def _queue(self, key: Key) -> None:
+        self._parked.discard(key)
+        heapq.heappush(self._queues[self.marks[key].urgency], (self._turns[key], key))
+
+    def _first(self, urgency: Urgency) -> Key | None:
+        """A queue may still list a placement that has since run, been parked, or become more urgent."""
+        queue = self._queues[urgency]
+        while queue:
+            turn, key = queue[0]
+            if self._is_ready(key) and self.marks[key].urgency is urgency and self._turns[key] == turn:
+                return key
+            heapq.heappop(queue)
         return None
 
-    def put_back(self) -> None:
-        for key, turn in self._taken.items():
-            heapq.heappush(self._queues[self.marks[key].urgency], (turn, key))
-        self._taken.clear()
+    def _is_ready(self, key: Key) -> bool:
+        return key in self.marks and key not in self._taken and key not in self._parked
 
-    def confirm(self) -> None:
+    def has_work(self, least: Urgency) -> bool:
+        return any(self._first(urgency) for urgency in Urgency if urgency <= least)
+
+    def start_slice(self, now: float, entries: Mapping[Key, Entry]) -> None:
+        """Puts back what a slice that was undone had taken, and finds those that have waited long."""
+        taken, self._taken = self._taken, set()
+        for key in taken:
+            self._queue(key)
+        self._starving = []
+        for key in islice((key for key in self.marks if key not in self._parked), 32):
+            waited = now - self.marks[key].at
+            if waited > STARVING_SECONDS:
+                waits_for_room = key in entries and bool(entries[key].waiting_for)
+                self._starving.insert(0, (key, not waits_for_room or waited > STARVING_WAITER_SECONDS))
+
+    def take(self, least: Urgency = Urgency.RERANK) -> tuple[Key, Mark] | None:
+        """The most urgent, except that every fourth turn goes to one that has waited long."""
+        key = None
+        if self._starving and next(self._takes) % 4 == 0:
+            starving, itself = self._starving.pop()
+            if self._is_ready(starving) and self.marks[starving].urgency <= least:
+                key = starving if itself else self._first(self.marks[starving].urgency)
+        for urgency in Urgency:
+            if key is None and urgency <= least:
+                key = self._first(urgency)
+        if key is None:
+            return None
+        self._taken.add(key)
+        return key, self.marks[key]
+
+    def park(self, key: Key, expression: str) -> None:
+        """Sets a taken mark aside until the expression has results. It goes on holding back the progress."""
+        self._taken.remove(key)
+        self._parked.add(key)
+        self._awaited.setdefault(expression, (self.marks[key], set()))[1].add(key)
+
+    def unpark(self, keys: Iterable[Key]) -> None:
+        for key in self._parked.intersection(keys):
+            self._queue(key)
+
+    def unpark_if(self, is_over: Callable[[str, Mark], bool]) -> None:
+        for expression in [text for text, (mark, _) in self._awaited.items() if is_over(text, mark)]:
+            self.unpark(self._awaited.pop(expression)[1])
+
+    def confirm(self) -> list[Mark]:
+        """The taken marks have been run, and their runs committed."""
+        done = [self.marks[key] for key in self._taken]
         for key in self._taken:
-            del self.marks[key]
+            self.remove(key)
         self._taken.clear()
+        return done
 
-    def progress(self, noticed: Progress) -> Progress:
+    def progress(self, handled: Progress) -> Progress:
         """How far everything will have been handled once the taken marks are confirmed."""
-        return next((mark.since for key, mark in self.marks.items() if key not in self._taken), noticed)
+        return next((mark.since for key, mark in self.marks.items() if key not in self._taken), handled)

@@ -12,13 +12,14 @@ from app.scheduling.deadlines import lapses
 from app.scheduling.facts import (
     NO_SCORES,
     RANKED_RESOURCES,
+    CelResult,
     Cluster,
     Scores,
     cluster_of,
     scores_of,
     set_selector_of,
 )
-from app.scheduling.filters import Standing, standing_of, untolerated_taints
+from app.scheduling.filters import NO_FLIPS, Flipped, Standing, filter_fleet, standing_of, untolerated_taints
 from app.scheduling.placements import is_managed, is_scheduled
 from app.scheduling.policy import AddOn, Policy
 from app.store.records import Change
@@ -31,8 +32,19 @@ KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT, *waiters.KINDS_RE
 class Marker:
     """For one pass, from the progress `since` up to the state as it is `now`."""
 
-    def __init__(self, state: State, backlog: Backlog, since: Progress, now: float, deadline: float) -> None:
-        self._state, self._backlog, self._since, self._now = state, backlog, since, now
+    def __init__(
+        self,
+        state: State,
+        backlog: Backlog,
+        since: Progress,
+        revision: int,
+        now: float,
+        deadline: float = math.inf,
+        flipped: Flipped = NO_FLIPS,
+    ) -> None:
+        self._state, self._backlog, self._since = state, backlog, since
+        self._revision, self._now = revision, now
+        self.flipped = flipped
         self._placements = state.placements
         self._marked: set[Policy] = set()
         self.deadline = deadline
@@ -65,19 +77,22 @@ class Marker:
                     )
             elif change.kind is PLACEMENT:
                 self._placement(change)
+        self._flips()
         for keys, cause in waiters.woken(self._state, changes):
             self.mark(keys, Urgency.SHORT, cause)
         if self._now >= self.deadline:
             self._time()
 
     def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
-        self._backlog.add(keys, Mark(urgency, cause, self._since), self._placements.entries)
+        self._backlog.add(
+            keys, Mark(urgency, cause, self._since, self._revision, self._now), self._placements.entries
+        )
 
     def mark_policy(self, policy: Policy, cause: str) -> None:
         keys = self._placements.by_policy[policy]
         wanting = keys if policy.count is None else keys & self._placements.unsatisfied
         self.mark(wanting, Urgency.SHORT, cause)
-        self.mark(keys.difference(self._backlog.marks), Urgency.RERANK, cause)
+        self.mark([key for key in keys if key not in self._backlog.marks], Urgency.RERANK, cause)
         self._marked.add(policy)
 
     def _mark_unsatisfied(self, policy: Policy, cause: str) -> None:
@@ -88,7 +103,7 @@ class Marker:
         return [policy for policy in self._placements.by_policy if policy not in self._marked]
 
     def _standing(self, policy: Policy, cluster: Cluster | None, now: float) -> Standing:
-        standing = standing_of(self._state.fleet, policy, cluster, now, self._state.cel)
+        standing = standing_of(self._state.fleet, policy, cluster, now, self._state.cel, self.flipped)
         # A misconfigured placement reads only whether a cluster is a candidate.
         return Standing.PASSES if standing and policy.all_mistakes(self._state.cel) else standing
 
@@ -102,6 +117,7 @@ class Marker:
             and old.body["metadata"]["generation"] == new.body["metadata"]["generation"]
         ):
             return
+        self._backlog.unpark([key])
         if entry.policy.tolerations:
             self.deadline = -math.inf
         current = self._state.objects.get(PLACEMENT, *key)
@@ -111,7 +127,7 @@ class Marker:
             self.mark([key], Urgency.SHORT, "its spec changed" if old else "it was created")
         elif not old and is_scheduled(new.body):
             # It was imported with its decisions, which already allow for everything before it.
-            self._backlog.marks.pop(key, None)
+            self._backlog.remove(key)
             self._marked.discard(entry.policy)
 
     def _cluster(self, name: str, old: Cluster | None, new: Cluster | None, cause: str) -> None:
@@ -156,6 +172,39 @@ class Marker:
             reads = ranks and not changed.isdisjoint(policy.weights)
             if reads and self._standing(policy, cluster, self._now) > Standing.BARRED:
                 self.mark_policy(policy, f"the score {resource} of cluster {name} {happening}")
+
+    def _flips(self) -> None:
+        """Compares the filters' outcome with every flipped result true, and with every one false."""
+        fleet, cel = self._state.fleet, self._state.cel
+        flipped = {text: bits for text, names in self.flipped.items() if (bits := fleet.bits(names))}
+        for policy in {policy for text in flipped for policy in self._placements.by_expression.get(text, ())}:
+            if policy.all_mistakes(cel):
+                continue
+            # Where another of its expressions has no result yet, the worst is assumed.
+            known = {
+                text: cel[text].matches if text in cel else fleet.everyone for text in policy.expressions
+            }
+            high = {text: CelResult(bits | flipped.get(text, 0)) for text, bits in known.items()}
+            low = {
+                text: CelResult(bits & ~flipped.get(text, 0) if text in cel else 0)
+                for text, bits in known.items()
+            }
+            actual = {text: CelResult(bits) for text, bits in known.items()}
+            most, least, now = (
+                filter_fleet(fleet, policy, fleet.everyone, self._now, each) for each in (high, low, actual)
+            )
+            moved, keys = most.passing & ~least.passing, self._placements.by_policy[policy]
+            for name in fleet.names_in(moved & ~now.passing):
+                if holders := keys & self._state.holdings.holders.get(name, set()):
+                    self.mark(holders, Urgency.LOST, f"cluster {name} no longer matches a CEL expression")
+            if gained := moved & now.passing:
+                self.mark_policy(policy, f"cluster {fleet.first_in(gained)} now matches a CEL expression")
+            elif moved:
+                self.mark_policy(
+                    policy, f"cluster {fleet.first_in(moved)} no longer matches a CEL expression"
+                )
+            elif most.matching != least.matching:
+                self._mark_unsatisfied(policy, "the result of a CEL expression changed")
 
     def _reach(self, namespaces: set[str], cluster_set: str, cause: str) -> None:
         for policy in self._unmarked():

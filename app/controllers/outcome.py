@@ -9,6 +9,7 @@ from app.model.objects import Json, dig, labels_of, new_condition
 from app.model.times import parse_time, timestamp
 from app.scheduling.conditions import misconfiguration, satisfaction
 from app.scheduling.engine import Decision, decide
+from app.scheduling.filters import Cel
 from app.scheduling.pages import Group, Page, groups_of, pages_of, write_order
 from app.scheduling.placements import is_scheduled
 from app.scheduling.policy import Policy
@@ -25,27 +26,31 @@ class Outcome(NamedTuple):
     """When to run again, to write scores that `scoreRateLimit` has held back."""
 
 
-def decide_now(state: State, placement: Record, now: float, *, rebalance: bool = False) -> Decision:
-    """For a placement that the scheduler manages."""
+def decide_now(
+    state: State, placement: Record, now: float, *, rebalance: bool = False, cel: Cel | None = None
+) -> Decision:
+    """For a placement that the scheduler manages. `cel`, or else the state, must have its expressions."""
     key = placement.key
     return decide(
         state.fleet,
         state.placements.entries[key].policy,
         state.holdings.held_by(key),
         now,
-        cel=state.cel,
+        cel=state.cel if cel is None else cel,
         room=state.room_for(key),
         new_spec=not is_scheduled(placement.body),
         rebalance=rebalance,
     )
 
 
-def schedule(tx: Transaction, placement: Record, cause: str, *, rebalance: bool = False) -> Outcome:
+def schedule(
+    tx: Transaction, placement: Record, cause: str, *, rebalance: bool = False, cel: Cel | None = None
+) -> Outcome:
     """An unchanged outcome writes nothing."""
     state = tx.state
     policy = state.placements.entries[placement.key].policy
     held = set(state.holdings.held_by(placement.key))
-    decision = decide_now(state, placement, tx.now, rebalance=rebalance)
+    decision = decide_now(state, placement, tx.now, rebalance=rebalance, cel=cel)
     selected, stored = decision.selected, state.pages(placement.key)
     groups = _kept_groups(stored, selected) if decision.mistakes else groups_of(state.fleet, policy, selected)
     pages = pages_of(placement.name, groups)
@@ -166,7 +171,7 @@ def _status(
         # PlacementSatisfied is first because clusteradm shows only the first condition.
         "conditions": [
             new_condition(placement, SATISFIED, *satisfaction(tx.state.fleet, policy, decision), tx.now),
-            new_condition(placement, MISCONFIGURED, *misconfiguration(decision), tx.now),
+            new_condition(placement, MISCONFIGURED, *misconfiguration(decision.mistakes), tx.now),
         ],
         "numberOfSelectedClusters": len(decision.selected),
         "decisionGroups": list(groups.values()),

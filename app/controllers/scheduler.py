@@ -4,8 +4,11 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from app import metrics
 from app.controllers.backlog import Backlog, Urgency
+from app.controllers.cel_marks import CelWatch
 from app.controllers.marks import KINDS_READ, Marker
 from app.controllers.outcome import schedule, score_deadline
 from app.model.kinds import PLACEMENT
@@ -22,24 +25,56 @@ SLICE_SECONDS = 0.01
 SLICE_CHANGES = 200
 SAVE_SECONDS = 1.0
 RETRY_SECONDS = 10.0
+RERANK_SHARE = 0.3
+RERANK_BURST_SECONDS = 3.0
 
 
 async def run(store: Store, leader: str) -> None:
     await store.sync()
-    with store.feed(*KINDS_READ) as feed:
-        progress, missed = await store.unscheduled(until=store.mirror.revision)
-        scheduler = Scheduler(store, feed, progress)
-        await store.inspect(lambda state: scheduler.resume(state, missed))
-        await scheduler.run(leader)
+    try:
+        with store.feed(*KINDS_READ) as feed, CelWatch(store, feed.wake.set) as cel:
+            progress, missed = await store.unscheduled(until=store.mirror.revision)
+            scheduler = Scheduler(store, feed, cel, progress)
+            await store.inspect(lambda state: scheduler.resume(state, missed))
+            await scheduler.run(leader)
+    finally:
+        metrics.BACKLOG.set(0)
+
+
+class Allowance:
+    """Time for mere re-ranking. Scores that never stop changing would otherwise take the whole core."""
+
+    def __init__(self) -> None:
+        self._spent_until = -math.inf
+
+    def spend(self, seconds: float, now: float) -> None:
+        self._spent_until = max(self._spent_until, now) + seconds / RERANK_SHARE
+
+    @property
+    def resumes_at(self) -> float:
+        return self._spent_until - RERANK_BURST_SECONDS / RERANK_SHARE
+
+    def least(self, now: float) -> Urgency:
+        """The least urgent that may run now."""
+        return Urgency.RERANK if now >= self.resumes_at else Urgency.SHORT
+
+
+class Slice(NamedTuple):
+    progress: Progress
+    timers: dict[Key, tuple[float, str]]
 
 
 class Scheduler:
-    def __init__(self, store: Store, feed: Feed, progress: Progress) -> None:
-        self._store, self._feed = store, feed
+    def __init__(self, store: Store, feed: Feed, cel: CelWatch, progress: Progress) -> None:
+        self._store, self._feed, self._cel = store, feed, cel
         self._backlog = Backlog()
-        self._noticed = self._saved = progress
+        self._allowance = Allowance()
+        self._noticed = progress
+        """Every change up to here has made its marks, those that come through CEL too."""
+        self._saved = progress
         self._deadline = -math.inf
         self._timers: dict[Key, tuple[float, str]] = {}
+        self._next_timer = math.inf
 
     def resume(self, state: State, missed: Sequence[Change] | None) -> None:
         """Picks up where the last leader left off. Running every placement could move some, through Balance."""
@@ -47,50 +82,83 @@ class Scheduler:
             for key in keys if policy.sort_by_score else ():
                 placement = state.objects.get(PLACEMENT, *key)
                 if placement and (due := score_deadline(policy, placement.body)) > self._noticed.time:
-                    self._timers[key] = due, "scores changed"
+                    self._set_timers({key: (due, "scores changed")})
         if missed is None:
-            marker = Marker(state, self._backlog, self._noticed, time.time(), self._deadline)
+            marker = Marker(state, self._backlog, self._noticed, self._store.mirror.revision, time.time())
             marker.mark(state.placements.entries, Urgency.RERANK, "the log was cut short")
         self._notice(state, time.time(), missed or ())
 
     async def run(self, leader: str) -> None:
+        backlog = self._backlog
         while True:
             # Most changes concern no placement, and should cost no trip to the database.
             await self._store.inspect(lambda state: self._notice(state, time.time()))
-            unsaved = self._noticed.revision > self._saved.revision
+            metrics.BACKLOG.set(len(backlog))
+            now = time.time()
+            unsaved = backlog.progress(self._noticed).revision > self._saved.revision
             save_at = self._saved.time + SAVE_SECONDS if unsaved else math.inf
-            if self._backlog or time.time() >= save_at:
+            if backlog.has_work(self._allowance.least(time.monotonic())) or now >= save_at:
                 self._saved, timers = await self._store.write(self._slice, leader=leader)
-                self._backlog.confirm()
-                self._timers |= timers
+                self._set_timers(timers)
+                now = time.time()
+                for mark in backlog.confirm():
+                    metrics.DECISION_LAG.observe(now - mark.at)
             else:
-                wake_at = min(save_at, self._deadline, *(due for due, _ in self._timers.values()))
-                await self._feed.wait(min(wake_at - time.time(), SAVE_SECONDS * 5))
+                wait = min(save_at, self._deadline, self._next_timer) - now
+                if backlog.has_work(Urgency.RERANK):
+                    wait = min(wait, self._allowance.resumes_at - time.monotonic())
+                await self._feed.wait(min(wait, SAVE_SECONDS * 5))
+
+    def _set_timers(self, timers: dict[Key, tuple[float, str]]) -> None:
+        self._timers |= timers
+        self._next_timer = min([self._next_timer, *(due for due, _ in timers.values())])
 
     def _notice(self, state: State, now: float, missed: Sequence[Change] = ()) -> None:
-        marker = Marker(state, self._backlog, self._noticed, now, self._deadline)
-        marker.notice([*missed, *self._feed.drain()])
-        for key in [key for key, (due, _) in self._timers.items() if due <= now]:
-            marker.mark([key], Urgency.RERANK, self._timers.pop(key)[1])
-        self._noticed, self._deadline = Progress(self._store.mirror.revision, now), marker.deadline
+        revision, cel = self._store.mirror.revision, self._cel
+        changes = [*missed, *self._feed.drain()]
+        flipped = cel.flips(state, self._noticed.revision)
+        marker = Marker(state, self._backlog, self._noticed, revision, now, self._deadline, flipped)
+        marker.notice(changes)
+        cel.mark_problems(state, marker)
+        used = state.placements.by_expression
+        self._backlog.unpark_if(lambda text, mark: text not in used or cel.is_usable(text, mark, now))
+        if now >= self._next_timer:
+            for key in [key for key, (due, _) in self._timers.items() if due <= now]:
+                marker.mark([key], Urgency.RERANK, self._timers.pop(key)[1])
+            self._next_timer = min((due for due, _ in self._timers.values()), default=math.inf)
+        self._noticed = Progress(max(cel.handled(revision), self._noticed.revision), now)
+        self._deadline = marker.deadline
 
-    def _slice(self, tx: Transaction) -> tuple[Progress, dict[Key, tuple[float, str]]]:
-        self._backlog.put_back()
+    def _slice(self, tx: Transaction) -> Slice:
+        backlog, placements = self._backlog, tx.state.placements
+        backlog.start_slice(tx.now, placements.entries)
         self._notice(tx.state, tx.now)
         timers = {}
-        deadline = time.monotonic() + SLICE_SECONDS
-        while (taken := self._backlog.take()) is not None:
+        clock = time.monotonic()
+        deadline, least = clock + SLICE_SECONDS, self._allowance.least(clock)
+        while len(tx.changes) < SLICE_CHANGES and clock < deadline and (taken := backlog.take(least)):
             key, mark = taken
-            placement = tx.get(PLACEMENT, *key)
-            if placement and key in tx.state.placements.entries:
-                try:
-                    with tx.atomic():
-                        if due := schedule(tx, placement, mark.cause).scores_due:
-                            timers[key] = due, "scores changed"
-                except Exception:
-                    logger.exception("placement %s/%s could not be scheduled, and keeps its decisions", *key)
-                    timers[key] = tx.now + RETRY_SECONDS, mark.cause
-            if len(tx.changes) >= SLICE_CHANGES or time.monotonic() >= deadline:
-                break
-        tx.progress = self._backlog.progress(self._noticed)
-        return tx.progress, timers
+            placement, entry = tx.get(PLACEMENT, *key), placements.entries.get(key)
+            if not (placement and entry):
+                continue
+            if entry.policy.expressions and (awaited := self._cel.awaited_by(entry.policy, mark, tx.now)):
+                backlog.park(key, awaited)
+                clock = time.monotonic()
+                continue
+            try:
+                with tx.atomic():
+                    outcome = schedule(tx, placement, mark.cause)
+                if outcome.scores_due:
+                    timers[key] = outcome.scores_due, "scores changed"
+                if outcome.loses and placements.waiting:
+                    # The room that it freed is offered to the waiters first, by the next slice.
+                    least = Urgency.LOST
+            except Exception:
+                logger.exception("placement %s/%s could not be scheduled, and keeps its decisions", *key)
+                timers[key] = tx.now + RETRY_SECONDS, mark.cause
+            start, clock = clock, time.monotonic()
+            metrics.SCHEDULING.observe(clock - start)
+            if mark.urgency is Urgency.RERANK:
+                self._allowance.spend(clock - start, clock)
+        tx.progress = backlog.progress(self._noticed)
+        return Slice(tx.progress, timers)

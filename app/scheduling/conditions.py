@@ -1,8 +1,9 @@
 """A decision in the words of a placement's conditions."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from app.model.errors import quoted
+from app.model.errors import Cause, quoted
 from app.scheduling.engine import Decision
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
@@ -20,10 +21,10 @@ SATISFIED = Verdict("True", "AllDecisionsScheduled", "All cluster decisions sche
 WELL_CONFIGURED = Verdict("False", "Succeedconfigured", "Placement configurations check pass")
 
 
-def misconfiguration(decision: Decision) -> Verdict:
-    if not decision.mistakes:
+def misconfiguration(mistakes: Sequence[Cause]) -> Verdict:
+    if not mistakes:
         return WELL_CONFIGURED
-    return Verdict("True", "Misconfigured", _few([str(mistake)[:600] for mistake in decision.mistakes], "; "))
+    return Verdict("True", "Misconfigured", _few([str(mistake)[:600] for mistake in mistakes], "; "))
 
 
 def satisfaction(fleet: Fleet, policy: Policy, decision: Decision) -> Verdict:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from app.model.errors import Cause
 from app.scheduling.filters import Cel, Funnel, candidates_of, filter_fleet
 from app.scheduling.fleet import Fleet
@@ -55,8 +57,9 @@ def decide(
 
     if wanted and any(constraint.strict or wanted < available for constraint in policy.constraints):
         # Skew evicts nothing, so the constraints choose only the additions.
-        staying = [] if new_spec or rebalance else ranking.held.tolist()
-        positions = pick(new_picker(), sorted(staying, key=lambda p: -ranking.keys[p])[:wanted], wanted)
+        staying = ranking.held[:0] if new_spec or rebalance else ranking.held
+        best_first = staying[np.argsort(-ranking.keys[staying])]
+        positions = pick(new_picker(), best_first[:wanted].tolist(), wanted)
     else:
         positions = ranking.best(wanted)
 

@@ -9,6 +9,7 @@ from app.model.objects import Json, dig, is_terminating, labels_of
 from app.model.quantity import parse_quantity
 from app.model.selectors import Requirement, Selector, selector_of
 from app.model.times import parse_time
+from app.scheduling.bits import Bits
 
 RANKED_RESOURCES = {"ResourceAllocatableCPU": "cpu", "ResourceAllocatableMemory": "memory"}
 
@@ -88,6 +89,8 @@ def scores_of(body: Json) -> Scores:
 class CelResult(NamedTuple):
     """What one CEL expression gives over the fleet. It is worked out elsewhere, away from the event loop."""
 
-    matches: frozenset[str] = frozenset()
+    matches: Bits = 0
     problem: str | None = None
     """Why the expression cannot be used: it does not compile, or costs too much."""
+    doubtful: Bits = 0
+    """Clusters that have changed since. A placement neither gains nor loses one of these by this expression."""

@@ -70,7 +70,7 @@ class Fleet:
         self._memos: dict[Hashable, Any] = {}
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Shares work among placements until a cluster or a score changes."""
+        """Shares work among placements until a cluster changes."""
         if key not in self._memos:
             if len(self._memos) >= MOST_MEMOS:
                 self._memos.clear()
@@ -81,12 +81,12 @@ class Fleet:
     def bits(self, names: Iterable[str]) -> Bits:
         return bits_of((self.slots[name] for name in names if name in self.slots), len(self.names))
 
-    def shared_bits(self, names: frozenset[str]) -> Bits:
-        """As `bits`, for a large set that many placements ask about."""
-        return self.memo(names, lambda: self.bits(names))
-
     def names_in(self, bits: Bits) -> list[str]:
         return [self.names[slot] for slot in slots_of(bits).tolist()]
+
+    def first_in(self, bits: Bits) -> str:
+        """The first by name."""
+        return self.sorted_names[int(self.name_order[slots_of(bits)].min())]
 
     def sets_of(self, labels: Mapping[str, str]) -> set[str]:
         return {name for name, selector in self.sets.items() if matches(selector, labels)}
@@ -107,6 +107,19 @@ class Fleet:
                     values[slot], expiry[slot] = scores.values.get(score, 0), scores.valid_until
             self._score_columns.setdefault(resource, {})[score] = values, expiry
         return self._score_columns[resource][score]
+
+    def domain_column(self, key: str, *, of_claims: bool) -> Ints:
+        """By slot, a number for the value of a label or a claim; 0 where there is none."""
+
+        def number() -> Ints:
+            numbers: dict[str | None, int] = {None: 0}
+            values = ((each.claims if of_claims else each.labels).get(key) for each in self.clusters.values())
+            column = np.zeros(len(self.names), np.int64)
+            slots = [self.slots[name] for name in self.clusters]
+            column[slots] = [numbers.setdefault(value, len(numbers)) for value in values]
+            return column
+
+        return self.memo(("domains", key, of_claims), number)
 
     def put_cluster(self, name: str, new: Cluster | None) -> None:
         old = self.clusters.get(name)
@@ -153,7 +166,6 @@ class Fleet:
             if not by_cluster:
                 del self.scores[resource]
         if cluster in self.slots and resource in self._score_columns:
-            self._memos.clear()
             self._fill_scores(cluster, resource)
 
     def _fill_scores(self, cluster: str, resource: str) -> None:

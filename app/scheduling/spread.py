@@ -1,16 +1,26 @@
-"""Offers clusters one at a time so that those selected spread evenly over domains, such as zones."""
+"""Offers clusters one at a time so that those selected spread evenly over domains, such as zones.
 
+The domains form a tree, one level for each constraint. Each keeps its children in heaps, so that a pick costs
+a few heap operations however many domains there are.
+"""
+
+from collections import Counter
 from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.scheduling.bits import Bits, Ints, slots_of
+from app.scheduling.bits import Bits, Ints
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Constraint
 from app.scheduling.ranking import Ranking
 
-_WORST = 1 << 60
+_MISSING = 1 << 60
+"""The count of the domain of clusters that lack the key, which makes them the last resort."""
+_MOST_LAZY_SKIPS = 64
+
+Offer = tuple[int, ...]
+"""The excesses from some level down, the order key negated, and the position. The smallest is the best."""
 
 
 @dataclass(frozen=True)
@@ -18,89 +28,143 @@ class Level:
     """One constraint's domains. Those that share a parent domain are numbered in a run."""
 
     constraint: Constraint
-    domain_of_leaf: Ints
-    missing: NDArray[np.bool_]
-    """By domain: its clusters lack the key."""
-    parent: Ints
-    run_starts: Ints
+    domain_of: Ints
+    """By position."""
+    missing: Ints
+    """The domains whose clusters lack the key."""
+    runs: list[int]
+    """By parent, its first child; and at the end, the number of domains."""
 
 
-@dataclass(frozen=True)
-class Topology:
-    """Clusters with equal values for every constraint form a leaf, and only their scores tell them apart."""
-
-    levels: list[Level]
-    leaf_of: Ints
-    leaves: list[Ints]
-
-
-def topology_of(fleet: Fleet, constraints: tuple[Constraint, ...], passing: Bits, slots: Ints) -> Topology:
+def topology_of(fleet: Fleet, constraints: tuple[Constraint, ...], passing: Bits, slots: Ints) -> list[Level]:
     return fleet.memo((constraints, passing), lambda: _topology(fleet, constraints, slots))
 
 
-def _topology(fleet: Fleet, constraints: tuple[Constraint, ...], slots: Ints) -> Topology:
-    domain_of = np.zeros(len(slots), np.int64)
-    found = []
+def _topology(fleet: Fleet, constraints: tuple[Constraint, ...], slots: Ints) -> list[Level]:
+    domain_of, levels = np.zeros(len(slots), np.int64), []
     for constraint in constraints:
-        values = _value_numbers(fleet, constraint)[slots]
+        values = fleet.domain_column(constraint.key, of_claims=constraint.of_claims)[slots]
         width = int(values.max(initial=0)) + 1
         domains, domain_of = np.unique(domain_of * width + values, return_inverse=True)
-        found.append((constraint, domain_of, domains % width == 0, domains // width))
-    by_leaf = np.argsort(domain_of, kind="stable")
-    starts = _run_starts(domain_of[by_leaf])
-    levels = [
-        Level(constraint, each[by_leaf[starts]], missing, parent, _run_starts(parent))
-        for constraint, each, missing, parent in found
-    ]
-    return Topology(levels, domain_of, np.split(by_leaf, starts[1:]))
+        runs = [*np.flatnonzero(np.diff(domains // width, prepend=-1)).tolist(), len(domains)]
+        levels.append(Level(constraint, domain_of, np.flatnonzero(domains % width == 0), runs))
+    return levels
 
 
-def _run_starts(ascending: Ints) -> Ints:
-    return np.flatnonzero(np.diff(ascending, prepend=-1))
+class _Domain:
+    """Its children that have a cluster to offer: those within maxSkew, and those past it."""
 
+    __slots__ = ("_counts", "_least", "_past", "_skew", "_strict", "_tally", "_within")
 
-def _value_numbers(fleet: Fleet, constraint: Constraint) -> Ints:
-    """By slot, a number for the cluster's value; 0 when it has none."""
-    numbers = np.zeros(len(fleet.names), np.int64)
-    values = (fleet.claims if constraint.of_claims else fleet.labels).with_value
-    for number, bits in enumerate((bits for (key, _), bits in values.items() if key == constraint.key), 1):
-        numbers[slots_of(bits)] = number
-    return numbers
+    def __init__(
+        self, constraint: Constraint, children: range, counts: list[int], offers: list[Offer | None]
+    ) -> None:
+        self._skew, self._strict, self._counts = constraint.max_skew, constraint.strict, counts
+        self._tally = Counter(counts[children.start : children.stop])
+        self._least = min(self._tally)
+        full = min(self._least + self._skew, _MISSING)
+        ready = [(offer, child) for child in children if (offer := offers[child])]
+        self._within = [entry for entry in ready if counts[entry[1]] < full]
+        self._past = [(counts[child], offer, child) for offer, child in ready if counts[child] >= full]
+        heapify(self._within)
+        heapify(self._past)
+
+    def best(self) -> Offer | None:
+        if self._within:
+            return 0, *self._within[0][0]
+        if not self._past or self._strict:
+            return None
+        count, offer, _ = self._past[0]
+        return _MISSING if count == _MISSING else count + 1 - self._least - self._skew, *offer
+
+    def pop(self) -> int:
+        """The child that has the best offer. Give it back with `push`."""
+        return heappop(self._within)[1] if self._within else heappop(self._past)[2]
+
+    def push(self, child: int, offer: Offer | None, *, selected: bool) -> None:
+        count = self._counts[child]
+        if selected and count != _MISSING:
+            self._tally[count] -= 1
+            self._tally[count + 1] += 1
+            if count == self._least and not self._tally[count]:
+                self._least += 1
+            count = self._counts[child] = count + 1
+        full, past = min(self._least + self._skew, _MISSING), self._past
+        if offer and count < full:
+            heappush(self._within, (offer, child))
+        elif offer:
+            heappush(past, (count, offer, child))
+        while past and past[0][0] < full:
+            heappush(self._within, heappop(past)[1:])
 
 
 class SpreadPicker:
-    def __init__(self, ranking: Ranking, topology: Topology) -> None:
-        self._topology = topology
-        self._keys = ranking.keys.copy()
-        self._selected = [np.zeros(len(level.parent), np.int64) for level in topology.levels]
-        self._best = np.array([self._keys[leaf].max(initial=-_WORST) for leaf in topology.leaves])
+    """The tree is built at the first offer, so a placement that needs no addition pays nothing for it."""
+
+    def __init__(self, ranking: Ranking, levels: list[Level]) -> None:
+        self._keys, self._levels = ranking.keys, levels
+        self._taken: list[int] = []
+        self._skipped: set[int] = set()
+        self._tree: list[list[_Domain]] = []
+        """By level, the parents of its domains."""
+        self._offered: int | None = None
 
     def offer(self) -> int | None:
         """The smallest excesses in constraint order, then the best score."""
-        allowed = self._best > -_WORST
-        excesses = []
-        for level, selected in zip(self._topology.levels, self._selected, strict=True):
-            least = np.minimum.reduceat(np.where(level.missing, _WORST, selected), level.run_starts)
-            excess = np.maximum(selected + 1 - least[level.parent] - level.constraint.max_skew, 0)
-            excess[level.missing] = _WORST
-            if level.constraint.strict:
-                allowed &= excess[level.domain_of_leaf] == 0
-            else:
-                excesses.append(excess[level.domain_of_leaf])
-        if not allowed.any():
+        if not len(self._keys):
             return None
-        for excess in excesses:
-            allowed &= excess == excess[allowed].min()
-        leaf = self._topology.leaves[int(np.where(allowed, self._best, -_WORST).argmax())]
-        return int(leaf[self._keys[leaf].argmax()])
+        if not self._tree:
+            self._build()
+        while (best := self._tree[0][0].best()) and best[-1] in self._skipped:
+            self._advance(selected=False)
+        self._offered = best[-1] if best else None
+        return self._offered
 
     def take(self, position: int) -> None:
-        leaf = self._topology.leaf_of[position]
-        for level, selected in zip(self._topology.levels, self._selected, strict=True):
-            selected[level.domain_of_leaf[leaf]] += 1
-        self.skip([position])
+        self._taken.append(position)
+        if self._tree and position == self._offered:
+            self._advance(selected=True)
+        elif self._tree:
+            self._tree = []
+        self._offered = None
 
     def skip(self, positions: list[int]) -> None:
-        self._keys[positions] = -_WORST
-        for leaf in set(self._topology.leaf_of[positions].tolist()):
-            self._best[leaf] = self._keys[self._topology.leaves[leaf]].max()
+        self._skipped.update(positions)
+        if len(positions) > _MOST_LAZY_SKIPS:
+            self._tree = []
+
+    def _build(self) -> None:
+        left = np.ones(len(self._keys), np.bool_)
+        left[self._taken] = left[list(self._skipped)] = False
+        positions, last = np.flatnonzero(left), self._levels[-1]
+        positions = positions[np.argsort(-self._keys[positions])]
+        positions = positions[np.argsort(last.domain_of[positions], kind="stable")]
+        bounds = np.searchsorted(last.domain_of[positions], np.arange(last.runs[-1] + 1)).tolist()
+        # Each innermost domain has a run of these, best first.
+        self._positions, self._ranks = positions.tolist(), (-self._keys[positions]).tolist()
+        self._next, self._ends = bounds[:-1], bounds[1:]
+        offers = [self._innermost_offer(domain) for domain in range(last.runs[-1])]
+        for level in reversed(self._levels):
+            selected = np.bincount(level.domain_of[self._taken], minlength=level.runs[-1])
+            selected[level.missing] = _MISSING
+            counts = selected.tolist()
+            runs = map(range, level.runs, level.runs[1:])
+            self._tree.insert(0, [_Domain(level.constraint, run, counts, offers) for run in runs])
+            offers = [parent.best() for parent in self._tree[0]]
+
+    def _innermost_offer(self, domain: int) -> Offer | None:
+        index = self._next[domain]
+        return (self._ranks[index], self._positions[index]) if index < self._ends[domain] else None
+
+    def _advance(self, *, selected: bool) -> None:
+        """Takes the best offer out of the tree."""
+        child, path = 0, []
+        for parents in self._tree:
+            parent = parents[child]
+            child = parent.pop()
+            path.append((parent, child))
+        self._next[child] += 1
+        offer = self._innermost_offer(child)
+        for parent, child in reversed(path):
+            parent.push(child, offer, selected=selected)
+            offer = parent.best()

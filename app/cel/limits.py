@@ -1,0 +1,11 @@
+"""What one expression may cost. All times are CPU time, so that a busy machine blames no expression."""
+
+MEMORY_BYTES = 512 * 1024 * 1024
+COMPILE_SECONDS = 1.0
+CLUSTER_SECONDS = 0.25
+"""For any one cluster."""
+MEAN_SECONDS = 0.002
+"""For a cluster on average, once BURST_SECONDS are spent."""
+BURST_SECONDS = 1.0
+TURN_SECONDS = 0.02
+"""After this the worker answers with what it has, so that other expressions get a turn."""

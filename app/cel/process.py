@@ -1,0 +1,126 @@
+"""The hub's end of the worker: starts it when needed, and tells a costly expression from a mere mishap."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from app.cel import limits
+from app.cel.reads import Reads
+from app.model.errors import Unavailable
+from app.model.objects import Json
+
+SILENT_SECONDS = 60.0
+IDLE_SECONDS = 300.0
+_CRASHES = (-signal.SIGABRT, -signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGTRAP)
+
+
+class Unusable(Exception):
+    """The expression is at fault. The message says how."""
+
+
+class TooCostly(Unusable):
+    def __init__(self, why: str) -> None:
+        super().__init__(f"too costly: {why}")
+
+
+class WorkerAway(Unavailable):
+    """No fault of the expression's: ask again."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.process: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+        self._idle: asyncio.TimerHandle | None = None
+
+    async def describe(self, text: str) -> Reads:
+        answer = await self._ask({"text": text})
+        from app.cel.fields import unknown_field  # it loads protobuf
+
+        if problem := unknown_field(map(tuple, answer["fields"])):
+            raise Unusable(problem)
+        scores = None if None in answer["scores"] else frozenset(answer["scores"])
+        return Reads(frozenset(map(tuple, answer["reads"])), scores)
+
+    async def evaluate(self, text: str, inputs: Sequence[bytes]) -> tuple[list[bool], float]:
+        """Verdicts for at least the first of the inputs, and the CPU time that they took."""
+        answer = await self._ask({"text": text, "inputs": list(map(orjson.Fragment, inputs))})
+        return answer["verdicts"], answer["seconds"]
+
+    async def close(self) -> None:
+        if process := self._stop():
+            await process.wait()
+
+    async def _ask(self, request: Json) -> Json:
+        async with self._turn:
+            answer = await self._exchange(request)
+            if answer in _CRASHES:
+                # It is the expression's doing only if a fresh worker goes the same way.
+                answer = await self._exchange(request)
+            if isinstance(answer, dict) and "costly" in answer:
+                await self.close()  # to get its memory back
+                raise TooCostly(answer["costly"])
+        if answer == -signal.SIGPROF:
+            step = f"{limits.CLUSTER_SECONDS} s for one cluster" if "inputs" in request else "1 s to compile"
+            raise TooCostly(f"it takes more than {step}")
+        if answer in _CRASHES:
+            raise TooCostly(f"it needs more than {limits.MEMORY_BYTES >> 20} MiB of memory")
+        if isinstance(answer, int):
+            raise WorkerAway(f"the CEL worker ended with status {answer}")
+        if "mistake" in answer:
+            raise Unusable(answer["mistake"])
+        return answer
+
+    async def _exchange(self, request: Json) -> Json | int:
+        """The answer, or the status with which the worker ended."""
+        if self._idle:
+            self._idle.cancel()
+        try:
+            async with asyncio.timeout(SILENT_SECONDS):
+                alive = self.process and self.process.returncode is None
+                process = self.process if self.process and alive else await self._start()
+                assert process.stdin and process.stdout
+                process.stdin.write(orjson.dumps(request) + b"\n")
+                if not (line := await process.stdout.readline()).endswith(b"\n"):
+                    return await process.wait()
+        except BaseException as fault:
+            # Its answer, should one still come, must not be taken for the next one's.
+            self._stop()
+            if isinstance(fault, OSError | RuntimeError):
+                raise WorkerAway(f"the CEL worker does not answer: {fault!r}") from fault
+            raise
+        self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._stop)
+        answer: Json = orjson.loads(line)
+        return answer
+
+    async def _start(self) -> asyncio.subprocess.Process:
+        # -P and this path make it run the hub's own code, whatever lies in the working directory.
+        path = os.pathsep.join(filter(None, (str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH"))))
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("BERTH_")}
+        process = self.process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "app.cel.worker"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env={**environment, "PYTHONPATH": path},
+            start_new_session=True,
+            limit=2**24,
+        )
+        assert process.stdout
+        if not await process.stdout.readline():
+            raise WorkerAway(f"the CEL worker did not start; its status is {await process.wait()}")
+        return process
+
+    def _stop(self) -> asyncio.subprocess.Process | None:
+        process, self.process = self.process, None
+        if self._idle:
+            self._idle.cancel()
+        if process and process.returncode is None:
+            with suppress(ProcessLookupError):
+                process.kill()
+        return process

@@ -1,0 +1,112 @@
+"""The scheduler's side of CEL: which placements new results concern, and which must wait for results."""
+
+from collections.abc import Callable
+
+from app.controllers import cel_results
+from app.controllers.backlog import Mark, Urgency
+from app.controllers.marks import Marker
+from app.model.errors import Expired
+from app.model.kinds import PLACEMENT
+from app.model.names import MISCONFIGURED
+from app.model.objects import condition_of
+from app.scheduling.conditions import misconfiguration
+from app.scheduling.policy import Policy
+from app.store.state import State
+from app.store.store import Store
+
+PATIENCE_SECONDS = 0.1
+"""How long a placement waits for a moment at which none of its results is stale."""
+
+
+class CelWatch:
+    def __init__(self, store: Store, wake: Callable[[], None]) -> None:
+        self._store, self._evaluator, self._wake = store, store.cel, wake
+        self._problems: dict[str, str | None] = {}
+        """For each expression in use whose first result has been handled."""
+        self._awaited: dict[str, int] = {}
+        """For the others, the revision up to which their placements' decisions allow for them."""
+        self._flipped: dict[str, set[str]] = {}
+
+    def __enter__(self) -> "CelWatch":
+        # Results that were kept for explain are of any age. Their flips were the last leader's to handle.
+        self._evaluator.clear()
+        self._evaluator.listener = self._hear
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._evaluator.listener = None
+
+    def _hear(self, text: str, flipped: list[str]) -> None:
+        self._flipped.setdefault(text, set()).update(flipped)
+        self._wake()
+
+    def handled(self, noticed: int) -> int:
+        """The revision up to which every flip has been handed over by `flips`."""
+        expressions = self._evaluator.expressions
+        behind = (expressions[text].revision for text in self._problems if expressions[text].stale)
+        return min(noticed, min(behind, default=noticed), min(self._awaited.values(), default=noticed))
+
+    def flips(self, state: State, handled: int) -> dict[str, set[str]]:
+        """By expression with a new result, the clusters for which it may have changed."""
+        used, tracked = state.placements.by_expression.keys(), self._evaluator.expressions
+        if not (used or tracked or self._problems or self._awaited):
+            return {}
+        cel_results.follow(self._store, state, {})
+        missing = used - tracked.keys()
+        if missing:
+            cel_results.follow(self._store, state, cel_results.in_use(state, missing))
+        for text in (self._problems.keys() - used) | (self._problems.keys() - state.cel.keys()):
+            del self._problems[text]
+        self._awaited = {text: self._awaited.get(text, handled) for text in used - self._problems.keys()}
+        flipped, self._flipped = self._flipped, {}
+        for text in self._awaited.keys() & state.cel.keys():
+            flipped[text] = self._touched_since(state, text, self._awaited.pop(text))
+        return {text: names for text, names in flipped.items() if text in used and text in state.cel}
+
+    def _touched_since(self, state: State, text: str, revision: int) -> set[str]:
+        """A first result has nothing to be compared with, so each cluster that changed meanwhile counts."""
+        reads = self._evaluator.expressions[text].reads
+        try:
+            return (
+                cel_results.touched(cel_results.changes_since(self._store, revision), reads)
+                if reads
+                else set()
+            )
+        except Expired:
+            return set(state.fleet.clusters)
+
+    def mark_problems(self, state: State, marker: Marker) -> None:
+        """Marks the placements whose condition does not say what is now known of their expressions."""
+        for text in marker.flipped:
+            problem, first = state.cel[text].problem, text not in self._problems
+            if not first and self._problems[text] == problem:
+                continue
+            self._problems[text] = problem
+            cause = "its CEL expression became " + ("unusable" if problem else "usable")
+            for policy in state.placements.by_expression[text]:
+                if not policy.expressions.keys() <= state.cel.keys():
+                    continue
+                message = misconfiguration(policy.all_mistakes(state.cel)).message
+                for key in state.placements.by_policy[policy]:
+                    placement = state.objects.get(PLACEMENT, *key)
+                    stored = condition_of(placement.body, MISCONFIGURED) if placement else None
+                    if not first or (stored or {}).get("message") != message:
+                        marker.mark([key], Urgency.SHORT, cause)
+
+    def is_usable(self, text: str, mark: Mark, now: float) -> bool:
+        """Under constant change some result is always stale. Then it is enough to have caught up with the mark."""
+        expression = self._evaluator.expressions.get(text)
+        if not (expression and expression.allows_for(mark.revision)):
+            return False
+        return not expression.stale or now - mark.at >= PATIENCE_SECONDS
+
+    def awaited_by(self, policy: Policy, mark: Mark, now: float) -> str | None:
+        """An expression whose results the placement has to wait for. With None, the caller must run it."""
+        for text in policy.expressions:
+            if not self.is_usable(text, mark, now):
+                return text
+        for text in policy.expressions:
+            expression = self._evaluator.expressions[text]
+            if expression.result:
+                expression.guessed |= expression.result.doubtful
+        return None
