@@ -75,8 +75,9 @@ class Gate:
             if method != "GET":
                 _limit_body(int(request.headers.get("content-length", 0)), largest)
             if not public:
-                writes = bool(target) and method != "GET"
-                caller = await identify(self.store, path, request.headers, checked_at_commit=writes)
+                # Metrics go by the tokens as last known: they matter most while the database is away.
+                no_wait = method != "GET" if target else path == "/metrics"
+                caller = await identify(self.store, path, request.headers, checked_at_commit=no_wait)
                 call = scope["berth.call"] = Call(self.store, caller)
                 if target:
                     app = await resources.handle(call, request, target)

@@ -88,6 +88,7 @@ async def _start(stack: AsyncExitStack, settings: Settings, on_start: OnStart) -
     serving = asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
 
     async def drain() -> None:
+        store.mirror.close()
         for server in servers.values():
             server.should_exit = True
         await serving

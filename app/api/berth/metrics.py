@@ -1,3 +1,116 @@
-from fastapi import APIRouter
+"""`/metrics`. What concerns the fleet is counted when it is asked for, and costs a write nothing."""
 
-router = APIRouter()
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from prometheus_client import REGISTRY, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from app import __version__
+from app.api.call import Call, allowed
+from app.model.cluster_health import health_of
+from app.model.kinds import CLUSTER, CLUSTER_RESOURCE_QUOTA, KINDS, PLACEMENT, RESOURCE_QUOTA, SET_QUOTA
+from app.model.names import SATISFIED
+from app.model.objects import Json, condition_of
+from app.model.quantity import parse_quantity
+from app.store.records import Objects, Record
+from app.store.store import Store
+
+router = APIRouter(tags=["probes"])
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SLICE = 1000
+HEALTHS = ("available", "unavailable", "unreachable", "pending")
+
+
+@dataclass
+class _Gauges(Collector):
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(call: Annotated[Call, allowed("get", "metrics")]) -> Response:
+    """In Prometheus' text format. It answers while the database is away, too."""
+    families = _of_replica(call.store)
+    if call.view().everything:
+        families += await _of_fleet(call.store.mirror.objects)
+    text = await asyncio.to_thread(lambda: generate_latest(REGISTRY) + generate_latest(_Gauges(families)))
+    return Response(text, media_type=MEDIA_TYPE)
+
+
+def _of_replica(store: Store) -> list[Metric]:
+    return [
+        _by("berth_build_info", "The version of Berth.", "version", {__version__: 1}),
+        GaugeMetricFamily("berth_database_up", "1 while the database answers.", not store.database.away),
+        GaugeMetricFamily("berth_revision", "The last change that this replica has.", store.mirror.revision),
+        GaugeMetricFamily("berth_write_queue_depth", "Writes that are waiting.", store.queued_writes),
+        GaugeMetricFamily("berth_watches", "Watches that are open.", store.mirror.watches),
+    ]
+
+
+async def _of_fleet(objects: Objects) -> list[Metric]:
+    clusters = dict.fromkeys(HEALTHS, 0) | await _count(objects.each(CLUSTER), health_of)
+    placements = await _count(objects.each(PLACEMENT), _reason)
+    return [
+        _by("berth_objects", "Stored objects.", "kind", {kind.name: objects.count(kind) for kind in KINDS}),
+        _by("berth_clusters", "Clusters by health.", "health", clusters),
+        _by("berth_placements", "Placements by the reason of PlacementSatisfied.", "reason", placements),
+        *await _of_quotas(objects),
+    ]
+
+
+async def _of_quotas(objects: Objects) -> Iterable[Metric]:
+    labels = ["kind", "namespace", "name", "resource"]
+    families = {
+        "used": GaugeMetricFamily(
+            "berth_quota_used", "A quota's usage, in cores, bytes or units.", labels=labels
+        ),
+        "hard": GaugeMetricFamily(
+            "berth_quota_hard", "A quota's limit, in cores, bytes or units.", labels=labels
+        ),
+    }
+    quotas = [
+        each for kind in (RESOURCE_QUOTA, CLUSTER_RESOURCE_QUOTA, SET_QUOTA) for each in objects.each(kind)
+    ]
+    for index, quota in enumerate(quotas, 1):
+        status = quota.body.get("status", {})
+        for part, family in families.items():
+            for resource, amount in status.get("total", status).get(part, {}).items():
+                family.add_metric([quota.kind.name, *quota.key, resource], _number(amount))
+        if index % (SLICE // 10) == 0:
+            await asyncio.sleep(0)
+    return families.values()
+
+
+def _number(quantity: str) -> float:
+    try:
+        return parse_quantity(quantity) / 1000
+    except ValueError:  # a sum may be longer than any quantity that a user can write
+        return float("inf")
+
+
+def _reason(placement: Json) -> str:
+    return str((condition_of(placement, SATISFIED) or {}).get("reason") or "NotScheduled")
+
+
+async def _count(records: Iterable[Record], label: Callable[[Json], str]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    fixed = list(records)
+    for start in range(0, len(fixed), SLICE):
+        counts.update(label(record.body) for record in fixed[start : start + SLICE])
+        await asyncio.sleep(0)
+    return dict(counts)
+
+
+def _by(name: str, help: str, label: str, counts: dict[str, int]) -> Metric:
+    family = GaugeMetricFamily(name, help, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

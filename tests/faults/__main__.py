@@ -1,0 +1,49 @@
+"""Runs three replicas through faults, and checks the promises: python -m tests.faults --faults 200"""
+
+import argparse
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from tests import harness
+from tests.faults import trial
+from tests.faults.faults import NAMES
+from tests.faults.sabotage import SABOTAGES
+
+PROMISED_SECONDS = {"scheduling after a death": 5, "scheduling after a freeze": 10}
+
+parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+parser.add_argument("--faults", type=int, default=len(NAMES), help="how many")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--pause", type=float, default=0.1, help="mean seconds between a client's requests")
+parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="FAULT", help=", ".join(NAMES))
+parser.add_argument("--sabotage", choices=SABOTAGES, help="break the hub on purpose; the run must then fail")
+options = parser.parse_args()
+
+if options.sabotage:
+    harness.BERTH[-1:] = ["tests.faults.sabotage", options.sabotage]
+names = (options.only * options.faults)[: options.faults]
+random.Random(options.seed).shuffle(names)
+folder = Path(tempfile.mkdtemp(prefix="berth-faults-"))
+print(f"The logs are in {folder}, which is kept if the run fails.")
+result = trial.run(folder, names, options.seed, options.pause, lambda text: print(text, flush=True))
+
+history, breaches = result.history, result.breaches
+print(f"\n{len(names)} faults, {len(result.log)} changes committed")
+print(
+    "writes:",
+    ", ".join(f"{n} {what}" for what, n in Counter(each.outcome for each in history.writes).items()),
+)
+print(f"{len(history.reads)} reads, {sum(map(len, history.watches.values()))} watch events")
+for what, seconds in sorted(result.seconds.items()):
+    print(f"{what}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s, of {len(seconds)}")
+    if max(seconds) > PROMISED_SECONDS.get(what, harness.PATIENCE):
+        breaches.append(f"{what} took {max(seconds):.1f} s")
+print(f"{len(breaches)} breaches", *breaches[:20], sep="\n  ")
+if breaches:
+    sys.exit(1)
+shutil.rmtree(folder)

@@ -1,0 +1,174 @@
+"""The promises, held against what clients were told and what PostgreSQL committed. Each check yields breaches."""
+
+from bisect import bisect_right
+from collections import Counter
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import orjson
+
+from app.model.names import PLACEMENT_LABEL
+from tests.faults.workload import CLUSTER_CPU, COUNT, QUOTA_CPU, TEAM, mark_of
+
+
+class Row(NamedTuple):
+    commit: int
+    revision: int
+    kind: str
+    namespace: str
+    name: str
+    body: dict | None
+
+
+def committed(rig):
+    rows = rig.sql("SELECT * FROM committed ORDER BY revision")
+    return [Row(*row[:-1], row["body"] and orjson.loads(row["body"])) for row in rows]
+
+
+def stored(rig):
+    return {
+        tuple(row[:3]): orjson.loads(row[3])
+        for row in rig.sql("SELECT kind, namespace, name, body FROM objects")
+    }
+
+
+def states(log):
+    """Every object after each commit. It is one dictionary, which changes."""
+    objects = {}
+    for _, rows in groupby(log, lambda row: row.commit):
+        for row in rows:
+            objects[row.kind, row.namespace, row.name] = row.body
+            if row.body is None:
+                del objects[row.kind, row.namespace, row.name]
+        yield row.revision, objects
+
+
+def _of_kind(objects, kind):
+    return {key[1:]: body for key, body in objects.items() if key[0] == kind}
+
+
+def _held(objects):
+    held = {}
+    for (namespace, _), page in _of_kind(objects, "PlacementDecision").items():
+        clusters = held.setdefault((namespace, page["metadata"]["labels"][PLACEMENT_LABEL]), set())
+        clusters.update(each["clusterName"] for each in page["status"]["decisions"])
+    return held
+
+
+def _cpu_by_cluster(held):
+    return Counter(
+        cluster for (namespace, _), clusters in held.items() if namespace == TEAM for cluster in clusters
+    )
+
+
+def writes(history, log):
+    first = {}
+    for row in log:
+        if row.body:
+            first.setdefault(mark_of(row.body), row.revision)
+    for mark, outcome, revision in history.writes:
+        if outcome == "acknowledged" and first.get(mark) != revision:
+            yield f"acknowledged write lost: {mark} at revision {revision}"
+        if outcome == "refused" and mark in first:
+            yield f"refused write visible: {mark} at revision {first[mark]}"
+
+
+def order(history, log):
+    for before, after in pairwise(log):
+        if after.revision != before.revision + 1:
+            yield f"revision {after.revision} follows {before.revision}"
+    counts = [int(row.body["metadata"]["annotations"][COUNT]) for row in log if row.name == "counter"]
+    if counts != list(range(len(counts))):
+        yield "an update of the counter was lost or made twice"
+
+
+def reads(history, log):
+    versions = {}
+    for row in log:
+        if row.kind == "ManagedCluster":
+            versions.setdefault(row.name, []).append((row.revision, mark_of(row.body)))
+    for floor, revision, objects in history.reads:
+        if revision < floor:
+            yield f"stale read: revision {revision} after {floor} had been shown"
+        true = {
+            name: each[bisect_right(each, revision, key=lambda pair: pair[0]) - 1]
+            for name, each in versions.items()
+        }
+        if objects != true:
+            yield f"a read at revision {revision} shows what was not committed there"
+
+
+def events_of(kind, history, log):
+    return [
+        (row.revision, row.name, not row.body)
+        for row in log
+        if row.kind == kind and row.revision > history.start
+    ]
+
+
+def watches(history, log):
+    for kind, seen in history.watches.items():
+        if seen != (true := events_of(kind, history, log)):
+            missed, extra = sorted(set(true) - set(seen)), sorted(Counter(seen) - Counter(true))
+            yield f"the watch of {kind} is not the log: missed {missed[:3]}, repeated or invented {extra[:3]}"
+
+
+def usage(history, log):
+    """After every commit: within the limits, and with statuses that agree with the decisions."""
+    for revision, objects in states(log):
+        if revision <= history.start:
+            continue
+        held = _held(objects)
+        cpu = _cpu_by_cluster(held)
+        if cpu.total() > QUOTA_CPU or max(cpu.values(), default=0) > CLUSTER_CPU:
+            yield f"usage over a limit at revision {revision}: {dict(cpu)}"
+        if objects["ResourceQuota", TEAM, "cpu"]["status"]["used"]["requests.cpu"] != str(cpu.total()):
+            yield f"the quota's status is not the sum of the decisions at revision {revision}"
+        placements = _of_kind(objects, "Placement")
+        counts = {
+            key: body.get("status", {}).get("numberOfSelectedClusters", 0) for key, body in placements.items()
+        }
+        if +Counter(counts) != +Counter({key: len(clusters) for key, clusters in held.items()}):
+            yield f"a placement's status is not its decisions at revision {revision}"
+
+
+def unmoved(history, log):
+    """`fickle` would move if it ran again, and reads nothing that the workload changes."""
+    for row in log:
+        if row.name.startswith("fickle") and row.revision > history.start:
+            yield f"a decision moved with no cause at revision {row.revision}"
+
+
+def decisions(objects):
+    """For a hub at rest. It works the answer out by itself, with none of the scheduler's code."""
+    held = _held(objects)
+    cpu, clusters = _cpu_by_cluster(held), _of_kind(objects, "ManagedCluster")
+    for key, placement in _of_kind(objects, "Placement").items():
+        labels = placement["spec"]["predicates"][0]["requiredClusterSelector"]["labelSelector"]["matchLabels"]
+        matching = {
+            name
+            for (_, name), body in clusters.items()
+            if labels.items() <= body["metadata"]["labels"].items()
+        }
+        mine, wanted = held.get(key), placement["spec"].get("numberOfClusters", len(matching))
+        if mine is None or not mine <= matching or len(mine) > wanted:
+            yield f"wrong decision: {key[1]} holds {mine}, and wants {wanted} of {sorted(matching)}"
+            continue
+        free = {
+            name
+            for name in matching - mine
+            if key[0] != TEAM or (cpu[name] < CLUSTER_CPU and cpu.total() < QUOTA_CPU)
+        }
+        if len(mine) < wanted and free:
+            yield f"wrong decision: {key[1]} is short, though {sorted(free)} would do"
+
+
+def breaches(history, log):
+    return [
+        *history.surprises,
+        *(
+            breach
+            for check in (writes, order, reads, watches, usage, unmoved)
+            for breach in check(history, log)
+        ),
+    ]

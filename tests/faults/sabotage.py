@@ -1,0 +1,78 @@
+"""A hub with one promise broken on purpose, to show that the trial notices: `sabotage NAME serve ...`."""
+
+import sys
+
+from app.cli.main import main
+from app.store import writer
+from app.store.mirror import Mirror
+from app.store.state import State
+from app.store.store import Store
+
+
+def _wrap(owner, name, wrapper):
+    original = getattr(owner, name)
+    setattr(
+        owner, name, lambda *arguments, **named: wrapper(lambda: original(*arguments, **named), *arguments)
+    )
+
+
+def acknowledge_early():
+    def run_jobs(original, _self, _tx, batch):
+        original()
+        for job in batch:
+            if not job.leader:
+                job.finish(job.error)
+
+    _wrap(writer.Writer, "_run_jobs", run_jobs)
+
+
+def deny_unknown_commits():
+    writer.MaybeStored = writer.NotStored
+
+
+def read_without_waiting():
+    async def sync(self):
+        self.database.require()
+
+    Store.sync = sync
+
+
+def drop_events():
+    _wrap(Mirror, "changes_after", lambda original, *_: [each for each in original() if each.revision % 50])
+
+
+def ignore_limits():
+    State.room_for = lambda *_, **__: None
+
+
+def _resume_with(missed):
+    async def unscheduled(original, *_):
+        return (await original())[0], missed
+
+    _wrap(Store, "unscheduled", unscheduled)
+
+
+def forget_missed_changes():
+    _resume_with([])
+
+
+def reschedule_on_failover():
+    _resume_with(None)
+
+
+SABOTAGES = {
+    each.__name__: each
+    for each in (
+        acknowledge_early,
+        deny_unknown_commits,
+        read_without_waiting,
+        drop_events,
+        ignore_limits,
+        forget_missed_changes,
+        reschedule_on_failover,
+    )
+}
+
+if __name__ == "__main__":
+    SABOTAGES[sys.argv.pop(1)]()
+    main()
