@@ -51,9 +51,9 @@ def follow(tx: Transaction, kind: Kind, old: Record | None, new: Record | None, 
 def limits(tx: Transaction, kind: Kind, name: str, *, verbatim: bool = False) -> AbstractContextManager[None]:
     """Surrounds each create and update, to refuse one that takes usage over a limit.
 
-    What is loaded verbatim stands as given: an export may rightly hold usage that is above a limit.
+    Pages that are loaded verbatim stand as given: an export may rightly hold usage that is above a limit.
     """
-    return nullcontext() if verbatim else within_limits(tx, kind, name)
+    return nullcontext() if verbatim and kind is DECISION else within_limits(tx, kind, name)
 
 
 def settle(tx: Transaction) -> None:

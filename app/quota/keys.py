@@ -1,6 +1,6 @@
 """The words of `hard` and `demand`, and amounts by key in whole milli-units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -73,6 +73,14 @@ def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
             total[key] = result
         else:
             total.pop(key, None)
+
+
+def total_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
+    total: Amounts = {}
+    for amounts in parts:
+        for key, amount in amounts.items():
+            total[key] = total.get(key, 0) + amount
+    return {key: amount for key, amount in total.items() if amount}
 
 
 @lru_cache(maxsize=4096)

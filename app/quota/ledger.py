@@ -11,7 +11,7 @@ from itertools import chain
 from app.model.kinds import Kind
 from app.model.objects import Json, Key
 from app.quota.capacity import Capacity, booked
-from app.quota.keys import CLUSTERS, DECISIONS, ONE, PLACEMENTS, Amounts, add, resource_of
+from app.quota.keys import CLUSTERS, DECISIONS, ONE, PLACEMENTS, Amounts, add, resource_of, total_of
 from app.quota.terms import HUB, Terms, quota_id, terms_of
 
 NOTHING: Amounts = {}
@@ -24,6 +24,7 @@ class Account:
     members: set[str] = field(default_factory=set)
     held: dict[Key, int] = field(default_factory=dict)
     """How many of the clusters each placement holds."""
+    allocatable: Amounts = field(default_factory=dict)
     by_namespace: dict[str, Amounts] = field(default_factory=dict)
 
 
@@ -64,7 +65,8 @@ class Ledger:
         self.quotas: dict[str, Quota] = {}
         self.hub = Account()
         self.sets: dict[str, Account] = {}
-        """Only the sets that a quota names."""
+        """Only the sets that a quota names, or that are followed."""
+        self._followed: set[str] = set()
         self.sets_of: dict[str, tuple[str, ...]] = {}
         """By cluster, those of `sets` that it is in."""
         self.touched: set[str] = set()
@@ -103,6 +105,17 @@ class Ledger:
         if cluster_set == HUB:
             return self.hub
         return self.sets.get(cluster_set) or self._add_up(cluster_set)
+
+    def follow(self, cluster_set: str) -> Account:
+        """The set's account, kept up to date from now on: whoever asks once tends to ask again."""
+        self._followed.add(cluster_set)
+        if cluster_set not in self.sets:
+            self._open(cluster_set, self._add_up(cluster_set))
+        return self.sets[cluster_set]
+
+    def unfollow(self, cluster_set: str) -> None:
+        self._followed.discard(cluster_set)
+        self._close_if_unused(cluster_set)
 
     def draft(self, kind: Kind, body: Json) -> Quota:
         """The quota as it would stand, were it stored."""
@@ -156,11 +169,24 @@ class Ledger:
                 quota.shares.pop(name, None)
                 self.touched.add(quota.id)
 
+    def put_cluster(self, name: str, slot: int, allocatable: Json) -> None:
+        old = self.capacity.allocatable.get(name, NOTHING)
+        self.capacity.put_cluster(name, slot, allocatable)
+        if (new := self.capacity.allocatable[name]) != old:
+            for cluster_set in self.sets_of.get(name, ()):
+                add(self.sets[cluster_set].allocatable, old, -1)
+                add(self.sets[cluster_set].allocatable, new)
+
+    def remove_cluster(self, name: str) -> None:
+        self.put_membership(name, set())
+        self.capacity.remove_cluster(name)
+
     def put_membership(self, cluster: str, sets: Set[str]) -> None:
         before, after = set(self.sets_of.get(cluster, ())), self.sets.keys() & sets
         for name in before ^ after:
             sign, account = 1 if name in after else -1, self.sets[name]
             account.members ^= {cluster}
+            add(account.allocatable, self.capacity.allocatable[cluster], sign)
             for placement in self._holders.get(cluster, ()):
                 self._hold(name, account, placement, sign)
             for quota in self.quotas_on(name):
@@ -195,8 +221,8 @@ class Ledger:
                 self._open(new.terms.cluster_set, new.account)
         else:
             self.touched.discard(id)
-        if old and old.terms.cluster_set != HUB and not self.quotas_on(old.terms.cluster_set):
-            self._close(old.terms.cluster_set)
+        if old:
+            self._close_if_unused(old.terms.cluster_set)
 
     def _stored_in(self, namespace: str) -> Iterable[Quota]:
         return self._by_home.get(namespace, {}).values()
@@ -251,7 +277,8 @@ class Ledger:
     def _add_up(self, cluster_set: str) -> Account:
         members = set(self._members_of(cluster_set))
         held = Counter(chain.from_iterable(self._holders.get(cluster, ()) for cluster in members))
-        account = Account(members, dict(held))
+        allocatable = total_of(self.capacity.allocatable[cluster] for cluster in members)
+        account = Account(members, dict(held), allocatable)
         # Most placements of a namespace are alike, and are then added up once.
         alike: dict[tuple[str, int, int], list[Key]] = {}
         for key, count in held.items():
@@ -266,6 +293,10 @@ class Ledger:
         self.sets[name] = account
         for cluster in account.members:
             self.sets_of[cluster] = tuple(sorted((*self.sets_of.get(cluster, ()), name)))
+
+    def _close_if_unused(self, name: str) -> None:
+        if name in self.sets and name not in self._followed and not self.quotas_on(name):
+            self._close(name)
 
     def _close(self, name: str) -> None:
         for cluster in self.sets.pop(name).members:

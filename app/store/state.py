@@ -64,6 +64,8 @@ class State:
         elif kind is CLUSTER_SET:
             members = fleet.members.get(name, 0)
             fleet.put_set(name, set_selector_of(new.body) if new else None)
+            if not new:
+                self.ledger.unfollow(name)
             if fleet.members.get(name, 0) != members:
                 self.ledger.recount_set(name)
         elif kind is BINDING:
@@ -87,14 +89,14 @@ class State:
         before = fleet.clusters.get(name)
         after = cluster_of(new.body) if new else None
         fleet.put_cluster(name, after)
-        if new:
-            ledger.capacity.put_cluster(name, fleet.slots[name], dig(new.body, "status", "allocatable") or {})
-        else:
-            ledger.capacity.remove_cluster(name)
+        if not (new and after):
+            ledger.remove_cluster(name)
+            return
+        ledger.put_cluster(name, fleet.slots[name], dig(new.body, "status", "allocatable") or {})
         if not old:
             self._count_holders([name])
-        if ledger.sets and not (before and after and before.labels == after.labels):
-            ledger.put_membership(name, fleet.sets_of(after.labels) if after else set())
+        if ledger.sets and not (before and before.labels == after.labels):
+            ledger.put_membership(name, fleet.sets_of(after.labels))
 
     def _replace_page(self, name: str, old: Record | None, new: Record | None) -> None:
         old_owner, new_owner = placement_of(old), placement_of(new)

@@ -1,10 +1,10 @@
 """A cluster set's quota status, and the footprint of manifests."""
 
-from collections.abc import Iterable
 from heapq import nsmallest
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter
+from pydantic import Field
 from starlette.responses import Response
 
 from app.api.access.view import View
@@ -17,11 +17,13 @@ from app.model.names import SATISFIED
 from app.model.objects import Json, Key, condition_of
 from app.model.quota import NamespaceUsage
 from app.quota.capacity import CAPACITY
-from app.quota.keys import Amounts, format_amount, resource_of
+from app.quota.footprint import MOST_MANIFESTS, Footprint
+from app.quota.keys import DECISIONS, ONE, Amounts, format_amount, resource_of, total_of
 from app.quota.ledger import Quota
 from app.quota.status import listed_namespaces, share_of, usage_of
 from app.scheduling.filters import candidates_of
 from app.scheduling.policy import Policy
+from app.store.pace import Pace
 from app.store.state import State
 
 router = APIRouter(prefix="/berth/v1", tags=["quota"])
@@ -74,6 +76,18 @@ class SetQuotaStatus(Model):
     """How many there are in all."""
 
 
+class FootprintRequest(Model):
+    manifests: list[dict[str, Any]] = Field(max_length=MOST_MANIFESTS)
+    """Objects of any kinds, as `helm template` or `kustomize build` prints them."""
+
+
+class FootprintAnswer(Model):
+    demand: dict[str, str]
+    """Ready to be a placement's spec.demand."""
+    warnings: list[str]
+    """What could not be known, and how it was counted."""
+
+
 @router.get("/clustersets/{name}/quota", response_model=SetQuotaStatus)
 async def get_set_quota(
     name: str, call: Annotated[Call, allowed("get", "managedclustersets/quota")]
@@ -82,35 +96,38 @@ async def get_set_quota(
     return json_response(await call.store.inspect(lambda state: set_quota_status(state, name, call.view())))
 
 
-def set_quota_status(state: State, name: str, view: View) -> Json:
+@router.post("/footprint", response_model=FootprintAnswer)
+async def post_footprint(
+    request: FootprintRequest, _: Annotated[Call, allowed("create", "footprint")]
+) -> Response:
+    """Adds up ordinary Kubernetes manifests, as a ResourceQuota would charge them. Nothing is stored."""
+    footprint, pace = Footprint(request.manifests), Pace()
+    for index, manifest in footprint.objects:
+        footprint.add(index, manifest)
+        await pace.step()
+    return json_response({"demand": footprint.demand, "warnings": footprint.warnings})
+
+
+def set_quota_status(state: State, name: str, view: View, *, most_waiting: int = MOST_WAITING) -> Json:
     """Totals count every namespace, since all share the limits. Only those in the view are named."""
     if name not in state.fleet.sets or not view.cluster_set(name):
         raise NotFound.of(CLUSTER_SET, name)
     ledger = state.ledger
-    account = ledger.account_of(name)
-    allocatable = _total(ledger.capacity.allocatable[cluster] for cluster in account.members)
-    reserved = _total(account.by_namespace.values())
+    account = ledger.follow(name)
+    used = total_of(account.by_namespace.values())
     waiting = [key for key in _held_back(state, name) if view.namespace(key[0])]
-    first = nsmallest(MOST_WAITING, waiting, key=lambda key: state.placements.entries[key].turn)
+    first = nsmallest(most_waiting, waiting, key=lambda key: state.placements.entries[key].turn)
     return {
         "clusterSet": name,
         "clusters": len(account.members),
         "placements": len(account.held),
-        "decisions": sum(account.held.values()),
-        "allocatable": _by_resource(allocatable),
-        "reserved": _by_resource(dict.fromkeys(allocatable, 0) | reserved),
+        "decisions": used.get(DECISIONS, 0) // ONE,
+        "allocatable": _by_resource(account.allocatable),
+        "reserved": _by_resource(dict.fromkeys(account.allocatable, 0) | used),
         "quotas": [_quota_status(quota, view) for quota in ledger.quotas_on(name) if _concerns(quota, view)],
         "waiting": [{"namespace": key[0], "name": key[1], "message": _message(state, key)} for key in first],
         "waitingCount": len(waiting),
     }
-
-
-def _total(parts: Iterable[Amounts]) -> Amounts:
-    total: Amounts = {}
-    for amounts in parts:
-        for key, amount in amounts.items():
-            total[key] = total.get(key, 0) + amount
-    return total
 
 
 def _by_resource(amounts: Amounts) -> dict[str, str]:
@@ -119,7 +136,7 @@ def _by_resource(amounts: Amounts) -> dict[str, str]:
 
 def _concerns(quota: Quota, view: View) -> bool:
     """Another team's share of the set is not shown."""
-    return view.everything or quota.namespaces is None or any(map(view.namespace, quota.namespaces))
+    return view.everything or any(map(quota.covers, view.namespaces))
 
 
 def _quota_status(quota: Quota, view: View) -> Json:

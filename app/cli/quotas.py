@@ -1,0 +1,143 @@
+"""`berth create quota`, `berth footprint`, and the body of `berth describe quota`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import output
+from app.cli.connection import connect
+from app.cli.create import Name, report
+from app.cli.errors import Failure
+from app.cli.files import read_files
+from app.cli.options import DryRun, Files, Format, MaybeNamespace, Recursive, pairs
+from app.cli.selectors import label_selector
+from app.client.hub import Client, HubError
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, CLUSTER_SET, RESOURCE_QUOTA, SET_QUOTA, Kind
+from app.model.manifests import located
+from app.model.names import DEFAULT_NAMESPACE, NAMESPACE_NAME_LABEL
+from app.model.objects import Json, dig
+from app.model.quantity import parse_quantity
+
+
+def create_quota(
+    name: Name,
+    hard: Annotated[
+        list[str], typer.Option(metavar="K=V,...", help="The limits: cpu=100,memory=1Ti,decisions=50.")
+    ],
+    namespace: MaybeNamespace = None,
+    clusterset: Annotated[
+        str | None, typer.Option(metavar="SET", help="Limit what is placed on this set's clusters.")
+    ] = None,
+    namespace_selector: Annotated[
+        str | None, typer.Option(metavar="SELECTOR", help="Limit the namespaces with such labels, together.")
+    ] = None,
+    dry_run: DryRun = False,
+    format: Format = None,
+) -> None:
+    """Limit what a namespace or a set may use.
+
+    With --clusterset it is a ClusterSetQuota, which -n or --namespace-selector makes one team's share of the set.
+    Otherwise it is a ResourceQuota, or with --namespace-selector a ClusterResourceQuota.
+    """
+    if namespace is not None and namespace_selector is not None:
+        raise Failure("give either --namespace or --namespace-selector")
+    limits: Json = {"hard": pairs(hard, "--hard")}
+    selector = (
+        None if namespace_selector is None else label_selector(namespace_selector, "--namespace-selector")
+    )
+    client = connect()
+    metadata = {"name": name}
+    if clusterset is not None:
+        client.get(CLUSTER_SET, clusterset)  # A quota on a misspelt set would limit nothing.
+        if namespace is not None:
+            selector = {"matchLabels": {NAMESPACE_NAME_LABEL: namespace}}
+        share = {} if selector is None else {"namespaceSelector": selector}
+        kind, spec = SET_QUOTA, {"clusterSet": clusterset, **share, **limits}
+    elif selector is not None:
+        kind, spec = CLUSTER_RESOURCE_QUOTA, {"selector": {"labels": selector}, "quota": limits}
+    else:
+        kind, spec, metadata["namespace"] = RESOURCE_QUOTA, limits, namespace or DEFAULT_NAMESPACE
+    created = client.create(kind, {"metadata": metadata, "spec": spec}, dry_run=dry_run)
+    report(kind, created, "created", dry_run, format)
+    _warn_of_excess(_total(created))
+
+
+def footprint(files: Files, recursive: Recursive = False, format: Format = None) -> None:
+    """Add up what manifests would use on one cluster, as a ResourceQuota would charge it."""
+    answer = _footprint(connect(), files, recursive=recursive)
+    if format:
+        output.document(answer, format)
+    else:
+        output.table(("RESOURCE", "DEMAND"), answer["demand"].items())
+
+
+def demand_from_files(client: Client, sources: list[str]) -> dict[str, str]:
+    demand: dict[str, str] = _footprint(client, sources)["demand"]
+    return demand
+
+
+def describe_quota(client: Client, kind: Kind, body: Json) -> None:
+    metadata, spec, total = body["metadata"], body["spec"], _total(body)
+    annotations = dig(spec, "selector", "annotations") or {}
+    output.fields(
+        [
+            ("Name", metadata["name"]),
+            ("Namespace", metadata.get("namespace")),
+            ("Kind", kind.name),
+            ("Cluster set", spec.get("clusterSet")),
+            (
+                "Namespace labels",
+                _terms(spec.get("namespaceSelector") or dig(spec, "selector", "labels") or {}),
+            ),
+            ("Namespace annotations", [f"{key}={value}" for key, value in annotations.items()]),
+        ]
+    )
+    rows = [(key, total["used"][key], limit) for key, limit in total["hard"].items()]
+    output.table(("Resource", "Used", "Hard"), [("--------", "----", "----"), *rows])
+    shares = [
+        (share["namespace"], key, amount)
+        for share in dig(body, "status", "namespaces") or ()
+        for key, amount in share["status"]["used"].items()
+        if amount != "0"
+    ]
+    if shares:
+        output.say()
+        output.table(("Namespace", "Resource", "Used"), [("---------", "--------", "----"), *shares])
+    if omitted := dig(body, "status", "omittedNamespaces"):
+        output.note(f"{output.counted(omitted, 'namespace')} more are counted but not listed")
+    _warn_of_excess(total)
+
+
+def _footprint(client: Client, sources: list[str], *, recursive: bool = False) -> Json:
+    manifests = read_files(sources, recursive=recursive)
+    try:
+        answer: Json = client.request(
+            "POST", "/berth/v1/footprint", {"manifests": [m.body for m in manifests]}
+        )
+    except HubError as error:
+        if dig(error.status, "details", "index") is None:
+            raise
+        raise Failure(located(error.status, manifests)) from None
+    for warning in answer["warnings"]:
+        output.warn(warning)
+    return answer
+
+
+def _total(quota: Json) -> Json:
+    total: Json = quota["status"].get("total", quota["status"])
+    return total
+
+
+def _warn_of_excess(total: Json) -> None:
+    for key, limit in total["hard"].items():
+        if parse_quantity(used := total["used"][key]) > parse_quantity(limit):
+            output.warn(
+                f"{key} is at {used}, above the limit of {limit}; that stops growth and evicts nothing"
+            )
+
+
+def _terms(selector: Json) -> list[str]:
+    return [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()] + [
+        f"{each['key']} {each['operator']} {','.join(each.get('values', ()))}"
+        for each in selector.get("matchExpressions", ())
+    ]

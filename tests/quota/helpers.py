@@ -1,0 +1,58 @@
+"""Builders for quotas, and a hub without a database: admission and the engine on one endless transaction."""
+
+from app.admission import rules, writes
+from app.admission.bootstrap import bootstrap
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
+from app.model.names import PLACEMENT_LABEL, SCHEDULING_DISABLED
+from app.model.options import HubOptions
+from app.quota.footprint import Footprint
+from app.store.state import State
+from app.store.transaction import Transaction
+from tests.build import manifest
+
+
+def quota(name, hard, namespace="default"):
+    return manifest(RESOURCE_QUOTA, name, namespace, spec={"hard": hard})
+
+
+def set_quota(name, cluster_set, hard, team=None):
+    share = {"namespaceSelector": {"matchLabels": team}} if team else {}
+    return manifest(SET_QUOTA, name, spec={"clusterSet": cluster_set, "hard": hard, **share})
+
+
+def shared_quota(name, hard, **selector):
+    return manifest(CLUSTER_RESOURCE_QUOTA, name, spec={"selector": selector, "quota": {"hard": hard}})
+
+
+def unmanaged(name, demand):
+    return manifest(PLACEMENT, name, annotations={SCHEDULING_DISABLED: "true"}, spec={"demand": demand})
+
+
+def page(placement, *clusters):
+    status = {"decisions": [{"clusterName": cluster, "reason": ""} for cluster in clusters]}
+    return manifest(DECISION, f"{placement}-1", labels={PLACEMENT_LABEL: placement}, status=status)
+
+
+def footprint_of(*manifests):
+    footprint = Footprint(list(manifests))
+    for index, each in footprint.objects:
+        footprint.add(index, each)
+    return footprint
+
+
+def new_transaction():
+    tx = Transaction(State(), 0, 1e9, HubOptions(health_checks=False))
+    bootstrap(tx)
+    rules.settle(tx)
+    return tx
+
+
+def put(tx, *bodies):
+    """Creates or replaces each as a user would, with its status if it has one."""
+    for body in bodies:
+        kind, metadata = SERVED[body["kind"]], body["metadata"]
+        with tx.atomic():
+            old = tx.get(kind, metadata.get("namespace", ""), metadata["name"])
+            record = writes.update(tx, old, body) if old else writes.create(tx, kind, body)
+            if "status" in body:
+                writes.update(tx, record, body, part="status")
