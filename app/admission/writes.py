@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Literal
 
 from app.admission import rules
+from app.model import ownership
 from app.model.errors import AlreadyExists, Cause, Conflict, Forbidden, Invalid, NotFound
 from app.model.kinds import KINDS, NAMESPACE, Kind
 from app.model.objects import Json, dig, is_terminating
+from app.model.ownership import HUB, Author
 from app.model.times import timestamp
 from app.model.validation import UnknownField, validate
 from app.store.records import Record
@@ -35,7 +37,13 @@ def existing(tx: Transaction, kind: Kind, namespace: str, name: str) -> Record:
 
 
 def create(
-    tx: Transaction, kind: Kind, body: Json, *, part: Part = "main", on_unknown: OnUnknown = refuse_unknown
+    tx: Transaction,
+    kind: Kind,
+    body: Json,
+    *,
+    part: Part = "main",
+    on_unknown: OnUnknown = refuse_unknown,
+    author: Author = HUB,
 ) -> Record:
     new = _validated(kind, body if part == "verbatim" else _without(body, "status"), on_unknown)
     metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB, "resourceVersion")
@@ -47,13 +55,21 @@ def create(
     metadata["generation"] = 1
     with tx.atomic(), rules.limits(tx, kind, name):
         rules.prepare(tx, kind, None, new)
+        if author.applied or "managedFields" in metadata:
+            ownership.record(kind, None, new, author, tx.now)
         record = tx.put(kind, new)
         rules.follow(tx, kind, None, record, verbatim=part == "verbatim")
     return record
 
 
 def update(
-    tx: Transaction, old: Record, body: Json, *, part: Part = "main", on_unknown: OnUnknown = refuse_unknown
+    tx: Transaction,
+    old: Record,
+    body: Json,
+    *,
+    part: Part = "main",
+    on_unknown: OnUnknown = refuse_unknown,
+    author: Author = HUB,
 ) -> Record:
     """`body` is the whole object. A resourceVersion or uid in it must be the current one."""
     kind, before = old.kind, old.body["metadata"]
@@ -76,6 +92,8 @@ def update(
 
     with tx.atomic(), rules.limits(tx, kind, old.name):
         rules.prepare(tx, kind, old.body, new)
+        if author.applied or "managedFields" in before or "managedFields" in metadata:
+            ownership.record(kind, old.body, new, author, tx.now)
         if new.get("spec") != old.body.get("spec"):
             metadata["generation"] += 1
         record = tx.put(kind, new)

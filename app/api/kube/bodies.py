@@ -53,6 +53,10 @@ async def read_object(request: Request, kind: str) -> Json:
         return as_object(parse_json(raw))
     if media_type == YAML:
         return as_object(await parse_yaml(raw))
+    if media_type == PROTOBUF:
+        from app.api.kube import protobuf  # the library is slow to load, and few requests need it
+
+        return protobuf.decode(raw, kind)
     raise UnsupportedMediaType(
         f"send a {kind} with the Content-Type {JSON} or {YAML}, not {quoted(media_type)}"
     )

@@ -1,6 +1,7 @@
 """One request about a kind, as its handler gets it."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from typing import NamedTuple
 
 from starlette.requests import Request
@@ -34,9 +35,23 @@ def list_response(form: Form, records: Sequence[Record], metadata: Json) -> Resp
     if len(parts) <= 1:
         return json_response(form.head(metadata) + form.items(records) + b"]}")
 
+    async def each() -> AsyncGenerator[Sequence[Record], None]:
+        for part in parts:
+            yield part
+
+    return streamed_list(form, each(), metadata)
+
+
+def streamed_list(form: Form, parts: AsyncGenerator[Sequence[Record], None], metadata: Json) -> Response:
+    """No part may be empty. A fault on the way leaves broken JSON, which no client takes for a short list."""
+
     async def pieces() -> AsyncGenerator[bytes, None]:
-        for index, part in enumerate(parts):
-            yield (b"," if index else form.head(metadata)) + form.items(part)
+        yield form.head(metadata)
+        comma = b""
+        async with aclosing(parts):
+            async for part in parts:
+                yield comma + form.items(part)
+                comma = b","
         yield b"]}"
 
     return Stream(pieces())

@@ -5,12 +5,12 @@ from starlette.responses import Response
 
 from app.api.access.policy import Action, authorize
 from app.api.call import Call
-from app.api.kube import deletes, patches, reads, watches, writes
+from app.api.kube import deletes, events, patches, reads, scale, watches, writes
 from app.api.kube.exchange import Exchange
 from app.api.kube.filters import Filter
 from app.api.kube.query import Query
-from app.api.kube.target import VERBS, Target
-from app.model.errors import MethodNotAllowed, NotFound
+from app.api.kube.target import ON_COLLECTION, ON_OBJECT, VERBS, Target
+from app.model.errors import MethodNotAllowed
 from app.model.kinds import EVENT
 
 _HANDLERS = {
@@ -23,8 +23,8 @@ _HANDLERS = {
     "delete": deletes.delete,
     "deletecollection": deletes.delete_collection,
 }
-ON_OBJECT = {"GET": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
-ON_COLLECTION = {"GET": "list", "POST": "create", "DELETE": "deletecollection"}
+_EVENT_HANDLERS = {"get": events.get, "list": events.list_events, "watch": events.watch}
+_SCALE_HANDLERS = {"get": scale.get, "update": scale.replace, "patch": scale.patch}
 
 
 def _verb(method: str, target: Target, query: Query) -> str | None:
@@ -44,6 +44,7 @@ async def handle(call: Call, request: Request, target: Target) -> Response:
         name = Filter(target, query).name
     authorize(call.caller, Action(verb, target.resource, target.namespace, name))
     query.check(verb)
-    if target.kind is EVENT or target.subresource == "scale":
-        raise NotFound("the server could not find the requested resource")
-    return await _HANDLERS[verb](Exchange(call, request, target, query))
+    handlers = _EVENT_HANDLERS if target.kind is EVENT else _HANDLERS
+    if target.subresource == "scale":
+        handlers = _SCALE_HANDLERS
+    return await handlers[verb](Exchange(call, request, target, query))

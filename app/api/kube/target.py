@@ -7,6 +7,8 @@ from app.model.kinds import EVENT, KINDS, NAMESPACE, Kind
 
 _KINDS = {(kind.root, kind.plural): kind for kind in (*KINDS, EVENT)}
 _split = re.compile(r"(/api/[^/]+|/apis/[^/]+/[^/]+)/(.+?)/?").fullmatch
+ON_OBJECT = {"GET": "get", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+ON_COLLECTION = {"GET": "list", "POST": "create", "DELETE": "deletecollection"}
 
 
 def _verbs(kind: Kind) -> dict[str, tuple[str, ...]]:

@@ -1,9 +1,10 @@
 """Watches. Each follows the mirror's recent changes from a cursor of its own, and queues nothing."""
 
 import asyncio
+import math
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Hashable, Sequence
+from contextlib import aclosing, suppress
 
 import orjson
 from starlette.responses import Response
@@ -15,14 +16,15 @@ from app.api.kube.paging import Position, reached
 from app.api.kube.reads import selected
 from app.api.kube.streams import PIECE_BYTES, Stream, runs
 from app.model.errors import ApiError, BadRequest, Expired, Unauthorized
-from app.model.kinds import BINDING, CLUSTER_SET, TOKEN, Kind
+from app.model.kinds import BINDING, CLUSTER_SET, NAMESPACE, TOKEN, Kind
 from app.model.objects import Json
-from app.store.records import Change, Record
+from app.store.records import Change, Objects, Record
 
 BOOKMARK_SECONDS = 60.0
-LONGEST_SECONDS = 3600
+USUAL_SECONDS = 3600
+LONGEST_SECONDS = 7 * 86400
 PAUSE_PER_WATCH = 0.00025
-"""After it has sent, a watch rests this long for each open one. Many then wake less often, and send more."""
+LONGEST_PAUSE = 0.25
 
 
 def event(type: bytes, json: bytes) -> bytes:
@@ -35,136 +37,133 @@ class Watch:
         self.mirror, self.kind = self.call.store.mirror, target.kind
         self.wanted, self.form = Filter(target, query), exchange.form()
         self.cursor = query.number("resourceVersion")
-        self.seconds = query.number("timeoutSeconds") or LONGEST_SECONDS
-        self.bookmarks = query.flag("allowWatchBookmarks")
-        self.marks_start = query.flag("sendInitialEvents")
-        self.lists = self.marks_start if "sendInitialEvents" in query else not self.cursor
-        match = "NotOlderThan" if "sendInitialEvents" in query else ""
-        if query.get("resourceVersionMatch", "") != match:
+        """Every change up to this revision has been sent."""
+        self._seconds = min(query.number("timeoutSeconds") or USUAL_SECONDS, LONGEST_SECONDS)
+        self._bookmarks, self._marks_start = (
+            query.flag("allowWatchBookmarks"),
+            query.flag("sendInitialEvents"),
+        )
+        self._lists = self._marks_start if "sendInitialEvents" in query else not self.cursor
+        if query.get("resourceVersionMatch", "") != ("NotOlderThan" if "sendInitialEvents" in query else ""):
             raise BadRequest(
                 "a watch takes sendInitialEvents and resourceVersionMatch=NotOlderThan only together"
             )
         if query.get("continue"):
             raise BadRequest("a watch resumes from a resourceVersion, and takes no continue")
+        # A binding can show or hide objects that did not change, which no event of theirs could say.
+        self._bounded = not (self.call.view().everything or self.kind.namespaced or self.kind is NAMESPACE)
+        self._bounds: Hashable = None
 
-    def sources(self) -> tuple[Kind, ...]:
-        """The kinds whose changes may bring events."""
-        return (self.kind,)
+    def response(self) -> Response:
+        if not (self.cursor or self._lists):
+            self.cursor = self.mirror.revision  # "now" is before the client sees the headers
+        return Stream(self._pieces())
 
-    async def existing(self) -> list[Record]:
-        """The objects as of the cursor."""
-        return list(selected(self.call, self.kind, self.wanted, Position(self.cursor)))
+    def sources(self) -> set[Kind]:
+        """The kinds whose changes may bring news."""
+        return {self.kind, BINDING, CLUSTER_SET, NAMESPACE} if self._bounded else {self.kind}
 
-    async def news(self) -> AsyncGenerator[bytes, None]:
-        """The events after the cursor, which it moves."""
-        view, head = self.call.view(), self.mirror.revision
-        if not view.everything:
-            self._check_sets(view)
-        piece: list[bytes] = []
-        size = 0
+    async def existing(self) -> AsyncGenerator[Sequence[Record], None]:
+        """The objects as of the cursor, in runs."""
+        for run in runs(list(selected(self.call, self.kind, self.wanted, Position(self.cursor)))):
+            yield run
+
+    async def news(self) -> bytes:
+        """Up to one piece of the events after the cursor, which it moves."""
+        view, events, size = self.call.view(), [], 0
+        if self._bounded and view.key != self._bounds:
+            raise Expired("the cluster sets that you can see have changed; list again")
         for change in self.mirror.changes_after(self.kind, self.cursor):
-            if self.wanted.covers(change.record):
-                piece += self._events(change, view)
-                size += len(change.record.json)
-                if size >= PIECE_BYTES:
-                    # The view may not outlast the sending. What is left is for the next round.
-                    head = change.revision
+            if self.wanted.covers(record := change.record):
+                events.append(self._event(change, view))
+                if (size := size + len(record.json)) >= PIECE_BYTES:
+                    self.cursor = change.revision
                     break
-        self.cursor = head
-        if piece:
-            yield b"".join(piece)
+        else:
+            self.cursor = self.mirror.revision
+        return b"".join(events)
 
-    def _events(self, change: Change, view: View) -> Iterator[bytes]:
+    def pause(self) -> float:
+        """The least time between two looks. Many watches then wake less often, and send more at once."""
+        return min(LONGEST_PAUSE, self.mirror.watches * PAUSE_PER_WATCH) if self.mirror.watches > 8 else 0
+
+    def _event(self, change: Change, view: View) -> bytes:
         old, new = change.old, change.new
-        if self.wanted.selects or not view.everything:
+        if not new or self.wanted.selects or not view.everything:
             old, new = self._shown(old, view), self._shown(new, view)
         if new:
-            yield event(b"MODIFIED" if old else b"ADDED", self.form.one(new))
-        elif old:
-            body = self.mirror.parsed(old).body if old is change.old else old.body
-            body = {**body, "metadata": {**body["metadata"], "resourceVersion": str(change.revision)}}
-            last = Record(self.kind, *old.key, change.revision, old.created, orjson.dumps(body), body)
-            yield event(b"DELETED", self.form.one(last))
+            return event(b"MODIFIED" if old else b"ADDED", self.form.one(new))
+        if not old:
+            return b""
+        body = {**old.body, "metadata": {**old.body["metadata"], "resourceVersion": str(change.revision)}}
+        last = Record(self.kind, *old.key, change.revision, old.created, orjson.dumps(body), body)
+        return event(b"DELETED", self.form.one(last))
 
     def _shown(self, record: Record | None, view: View) -> Record | None:
         seen = record and view.record(self.mirror.parsed(record))
         return seen if seen and self.wanted(seen) else None
 
-    def _check_sets(self, view: View) -> None:
-        """A change of binding or set shows or hides objects that did not change, so no event could say it."""
-        if self.kind is BINDING:
-            return
-        for kind in (BINDING, CLUSTER_SET):
-            for change in self.mirror.changes_after(kind, self.cursor):
-                record = change.record
-                mine = view.namespace(record.namespace) if kind is BINDING else view.cluster_set(record.name)
-                if (mine or (kind is CLUSTER_SET and not change.new)) and self._redefines(change):
-                    raise Expired("the cluster sets that you can see have changed; list again")
-
-    def _redefines(self, change: Change) -> bool:
-        if not (change.old and change.new):
-            return True
-        old, new = (self.mirror.parsed(each).body["metadata"] for each in (change.old, change.new))
-        return bool(old["generation"] != new["generation"])
+    def _bounds_at_cursor(self) -> Hashable:
+        """What the caller could see then. Bindings may have changed while the client was away."""
+        then, namespaces = Objects(), self.call.caller.namespaces
+        for kind, spaces in ((NAMESPACE, [""]), (CLUSTER_SET, [""]), (BINDING, namespaces)):
+            for namespace in spaces:
+                for record in self.mirror.listed(kind, namespace, self.cursor):
+                    then.replace(None, record)
+        return View(self.call.caller, then).key
 
     def _bookmark(self, **more: Json) -> bytes:
         return event(
             b"BOOKMARK", orjson.dumps(self.form.bookmark({"resourceVersion": str(self.cursor), **more}))
         )
 
-    async def _start(self) -> AsyncGenerator[bytes, None]:
-        if not reached(self.cursor, self.mirror.revision) or self.lists:
-            self.cursor = self.mirror.revision
-        for run in runs(await self.existing() if self.lists else ()):
-            self._check_token()
-            yield b"".join(event(b"ADDED", self.form.one(record)) for record in run)
-        if self.marks_start and self.bookmarks:
-            yield self._bookmark(annotations={"k8s.io/initial-events-end": "true"})
-
     def _check_token(self) -> None:
         if not self.call.caller.is_valid(self.mirror.objects):
             raise Unauthorized("the token is no longer valid")
 
-    async def _follow(self, wake: asyncio.Event) -> AsyncGenerator[bytes, None]:
-        loop, expires = asyncio.get_running_loop(), getattr(self.call.caller, "expires", None)
-        end = loop.time() + self.seconds
-        while loop.time() < end and not self.mirror.closed:
-            left = min(
-                BOOKMARK_SECONDS, end - loop.time(), expires - time.time() if expires else self.seconds
-            )
-            alarm = loop.call_later(left, wake.set)
-            due = loop.time() + left - 0.002  # timers are rounded to a millisecond
-            try:
-                while True:
-                    wake.clear()
+    async def _begin(self) -> AsyncGenerator[bytes, None]:
+        reached(self.cursor, self.mirror.revision)
+        if self._lists:
+            self.cursor = self.mirror.revision
+        if self._bounded:
+            self._bounds = self.call.view().key if self._lists else self._bounds_at_cursor()
+        if self._lists:
+            async with aclosing(self.existing()) as existing:
+                async for run in existing:
                     self._check_token()
-                    head = self.mirror.revision
-                    async with aclosing(self.news()) as news:
-                        async for piece in news:
-                            yield piece
-                    if loop.time() >= due or self.mirror.closed:
-                        break
-                    if self.cursor < head:
-                        await asyncio.sleep(0)
-                        continue
-                    if self.mirror.watches > 4:
-                        await asyncio.sleep(min(0.25, self.mirror.watches * PAUSE_PER_WATCH))
-                    await wake.wait()
-            finally:
-                alarm.cancel()
-            if self.bookmarks:
-                yield self._bookmark()
-            if due + 0.01 >= end:
-                return
+                    yield b"".join(event(b"ADDED", self.form.one(record)) for record in run)
+        if self._marks_start and self._bookmarks:
+            yield self._bookmark(annotations={"k8s.io/initial-events-end": "true"})
 
-    async def pieces(self) -> AsyncGenerator[bytes, None]:
-        wake = asyncio.Event()
-        kinds = {TOKEN, *self.sources(), *(() if self.call.view().everything else (BINDING, CLUSTER_SET))}
+    async def _follow(self, wake: asyncio.Event) -> AsyncGenerator[bytes, None]:
+        clock = asyncio.get_running_loop().time
+        end = clock() + min(self._seconds, (self.call.caller.expires or math.inf) - time.time() + 0.01)
+        bookmark_due = clock() + BOOKMARK_SECONDS if self._bookmarks else math.inf
+        while True:
+            wake.clear()
+            self._check_token()
+            head = self.mirror.revision
+            piece = await self.news()
+            over = self.mirror.closed or clock() >= end
+            if self._bookmarks and (over or clock() >= bookmark_due):
+                piece, bookmark_due = piece + self._bookmark(), clock() + BOOKMARK_SECONDS
+            if piece:
+                yield piece
+            if over:
+                return
+            await asyncio.sleep(0 if self.cursor < head else self.pause())
+            if self.cursor >= head and not wake.is_set():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(end, bookmark_due)):
+                        await wake.wait()
+
+    async def _pieces(self) -> AsyncGenerator[bytes, None]:
+        wake, kinds = asyncio.Event(), {TOKEN, *self.sources()}
         for kind in kinds:
             self.mirror.subscribe(kind, wake)
         self.mirror.watches += 1
         try:
-            for stage in (self._start(), self._follow(wake)):
+            for stage in (self._begin(), self._follow(wake)):
                 async with aclosing(stage):
                     async for piece in stage:
                         yield piece
@@ -174,11 +173,6 @@ class Watch:
             self.mirror.watches -= 1
             for kind in kinds:
                 self.mirror.unsubscribe(kind, wake)
-
-    def response(self) -> Response:
-        if not (self.cursor or self.lists):
-            self.cursor = self.mirror.revision  # "from now" is the request, and not the first piece
-        return Stream(self.pieces())
 
 
 async def watch(exchange: Exchange) -> Response:

@@ -10,10 +10,15 @@ from app.api.access.policy import authorize_object
 from app.api.kube.bodies import JSON, FieldCheck, addressed, media_type_of, read_object
 from app.api.kube.exchange import Exchange
 from app.api.kube.target import Target
-from app.model.errors import Cause, Conflict, Invalid, quoted
+from app.api.signs_of_life import write_cluster_status
+from app.model.errors import BadRequest, Cause, Conflict, Invalid, quoted
+from app.model.kinds import CLUSTER
 from app.model.objects import Json
+from app.model.ownership import Author
 from app.store.records import Record
 from app.store.transaction import Transaction
+
+LONGEST_MANAGER = 128
 
 
 def existing(tx: Transaction, target: Target) -> Record:
@@ -22,6 +27,15 @@ def existing(tx: Transaction, target: Target) -> Record:
 
 def part_of(target: Target) -> writes.Part:
     return "status" if target.subresource == "status" else "main"
+
+
+def author_of(exchange: Exchange) -> Author:
+    _, request, target, query = exchange
+    if not (manager := query.get("fieldManager")):
+        manager = request.headers.get("user-agent", "").partition("/")[0][:LONGEST_MANAGER] or "unknown"
+    elif len(manager) > LONGEST_MANAGER or not manager.isprintable():
+        raise BadRequest(f"fieldManager must be at most {LONGEST_MANAGER} printable characters")
+    return Author(manager, target.subresource)
 
 
 def check_precondition(record: Record, field: str, expected: object) -> None:
@@ -43,10 +57,18 @@ def as_shown(exchange: Exchange, old: Record | None, new: Record, dry_run: bool)
 
 async def write(exchange: Exchange, operation: Callable[[Transaction], Record]) -> tuple[Record, bool]:
     """The object as the caller may see it, and whether it is new."""
-    target, dry_run = exchange.target, "dryRun" in exchange.query
-    old, new = await exchange.call.write(
-        lambda tx: (tx.get(target.kind, target.namespace, target.name), operation(tx)), dry_run=dry_run
-    )
+    call, _, target, query = exchange
+    old, dry_run = None, "dryRun" in query
+
+    def noting_old(tx: Transaction) -> Record:
+        nonlocal old
+        old = tx.get(target.kind, target.namespace, target.name)
+        return operation(tx)
+
+    if target.kind is CLUSTER and target.subresource == "status":
+        new = await write_cluster_status(call, target.name, noting_old, dry_run=dry_run)
+    else:
+        new = await call.write(noting_old, dry_run=dry_run)
     return as_shown(exchange, old, new, dry_run), old is None
 
 
@@ -65,13 +87,16 @@ async def _read(exchange: Exchange) -> tuple[Json, FieldCheck]:
 
 async def create(exchange: Exchange) -> Response:
     target, (body, check) = exchange.target, await _read(exchange)
-    name = str(body["metadata"].get("name") or "")
+    name, author = body["metadata"].get("name"), author_of(exchange)
     authorize_object(exchange.call.caller, "create", target.kind, target.namespace, name)
-    return await respond(exchange, lambda tx: writes.create(tx, target.kind, body, on_unknown=check))
+    return await respond(
+        exchange, lambda tx: writes.create(tx, target.kind, body, on_unknown=check, author=author)
+    )
 
 
 async def replace(exchange: Exchange) -> Response:
     target, (body, check) = exchange.target, await _read(exchange)
+    author = author_of(exchange)
 
     def operation(tx: Transaction) -> Record:
         old = existing(tx, target)
@@ -79,6 +104,6 @@ async def replace(exchange: Exchange) -> Response:
         if not (body["metadata"].get("resourceVersion") or target.kind.built_in):
             cause = Cause.invalid("metadata.resourceVersion", "", "must be specified for an update")
             raise Invalid.of(target.kind, target.name, cause)
-        return writes.update(tx, old, body, part=part_of(target), on_unknown=check)
+        return writes.update(tx, old, body, part=part_of(target), on_unknown=check, author=author)
 
     return await respond(exchange, operation)

@@ -1,0 +1,75 @@
+"""The `/scale` subresource: one number of the spec, as an autoscaling/v1 Scale."""
+
+from collections.abc import Callable
+
+import orjson
+from starlette.responses import Response
+
+from app.admission import writes
+from app.api.kube.bodies import FieldCheck, addressed, read_object
+from app.api.kube.exchange import Exchange
+from app.api.kube.patches import patcher
+from app.api.kube.reads import visible
+from app.api.kube.writes import author_of, check_precondition, existing, write
+from app.model.errors import Cause, Invalid
+from app.model.objects import Json, dig
+from app.model.scale import SCALE
+from app.model.validation import validate
+from app.store.records import Record
+from app.store.transaction import Transaction
+
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+_TYPE = {"kind": SCALE.name, "apiVersion": SCALE.api_version}
+
+
+def _scale_of(record: Record) -> Json:
+    assert record.kind.scale
+    body, (wanted, reached) = record.body, record.kind.scale
+    return {
+        **_TYPE,
+        "metadata": {field: body["metadata"][field] for field in _METADATA if field in body["metadata"]},
+        "spec": {"replicas": body["spec"][wanted]} if wanted in body["spec"] else {},
+        "status": {"replicas": dig(body, "status", reached) or 0},
+    }
+
+
+def _answer(exchange: Exchange, record: Record) -> Response:
+    scale = _scale_of(record)
+    # Clients read a missing number as 0, and writing that back would empty the placement.
+    return exchange.answer(orjson.dumps({**scale, "spec": scale["spec"] or scale["status"]}))
+
+
+async def get(exchange: Exchange) -> Response:
+    return _answer(exchange, visible(exchange))
+
+
+async def replace(exchange: Exchange) -> Response:
+    body = await read_object(exchange.request, SCALE.name)
+    # Go's clients leave out a 0.
+    return await _write(exchange, lambda _: body, missing=0)
+
+
+async def patch(exchange: Exchange) -> Response:
+    return await _write(exchange, await patcher(exchange, FieldCheck(exchange, patch=True)), missing=None)
+
+
+async def _write(exchange: Exchange, change: Callable[[Json], Json], missing: int | None) -> Response:
+    target, author = exchange.target, author_of(exchange)
+
+    def operation(tx: Transaction) -> Record:
+        assert target.kind.scale
+        old = existing(tx, target)
+        scale, unknown = validate(SCALE, {**_TYPE, **addressed(change(_scale_of(old)), target, SCALE)})
+        if unknown:  # whatever fieldValidation says, since a mistyped `replicas` would read as 0
+            writes.refuse_unknown(SCALE, scale, unknown)
+        if (replicas := scale["spec"].get("replicas", missing)) is None:
+            raise Invalid.of(SCALE, old.name, Cause.required("spec.replicas"))
+        check_precondition(old, "uid", scale["metadata"].get("uid") or None)
+        new = {
+            **old.body,
+            "metadata": {**old.body["metadata"], "resourceVersion": scale["metadata"].get("resourceVersion")},
+            "spec": {**old.body["spec"], target.kind.scale[0]: replicas},
+        }
+        return writes.update(tx, old, new, author=author)
+
+    return _answer(exchange, (await write(exchange, operation))[0])
