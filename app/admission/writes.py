@@ -53,7 +53,7 @@ def create(
     if taken := tx.get(kind, namespace, name):
         raise AlreadyExists.of(kind, name, terminating=is_terminating(taken.body))
     metadata["generation"] = 1
-    with tx.atomic(), rules.limits(tx, kind, name):
+    with tx.atomic(), rules.limits(tx, kind, name, verbatim=part == "verbatim"):
         rules.prepare(tx, kind, None, new)
         if author.applied or "managedFields" in metadata:
             ownership.record(kind, None, new, author, tx.now)
@@ -90,7 +90,7 @@ def update(
         why = f"no new finalizers can be added if the object is being deleted, found {sorted(added)}"
         raise Invalid.of(kind, old.name, Cause.forbidden("metadata.finalizers", why))
 
-    with tx.atomic(), rules.limits(tx, kind, old.name):
+    with tx.atomic(), rules.limits(tx, kind, old.name, verbatim=part == "verbatim"):
         rules.prepare(tx, kind, old.body, new)
         if author.applied or "managedFields" in before or "managedFields" in metadata:
             ownership.record(kind, old.body, new, author, tx.now)

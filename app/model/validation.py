@@ -15,8 +15,8 @@ from app.model.objects import Json, dig
 
 Path = tuple[str | int, ...]
 
-# A null here is refused: dropping `env:` from a selector would widen it to every cluster.
-_SELECTOR_FIELDS = frozenset({"matchLabels", "annotations"})
+# A null here is refused: dropping `env:` from a selector would widen it, and `cpu:` from a quota lift it.
+_NULL_IS_REFUSED = frozenset({"matchLabels", "annotations", "hard", "demand"})
 _has_nul = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000").search
 _TYPES = {"int": "integer", "bool": "boolean", "list": "array", "dict": "object", "model": "object"}
 
@@ -107,7 +107,7 @@ def _without_nulls(value: Any, *, in_spec: bool = False) -> Any:
         return value
     return {
         key: item
-        if in_spec and key in _SELECTOR_FIELDS
+        if in_spec and key in _NULL_IS_REFUSED
         else _without_nulls(item, in_spec=in_spec or key == "spec")
         for key, item in value.items()
         if item is not None
