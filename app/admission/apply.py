@@ -1,28 +1,125 @@
-"""Applies a list of objects in dependency order."""
+"""Applies objects in dependency order, with the meaning that `kubectl apply` has."""
+
+from typing import Any, Literal, NamedTuple
+
+import orjson
 
 from app.admission import writes
-from app.model.errors import BadRequest, quoted
-from app.model.kinds import KINDS, SERVED, Kind
-from app.model.names import DEFAULT_NAMESPACE
-from app.model.objects import Json, dig
+from app.admission.entries import Entry, entries_of, warnings_of
+from app.model.cluster_health import is_external
+from app.model.errors import Cause, Invalid, quoted
+from app.model.kinds import CLUSTER, KINDS, SCORE, Kind
+from app.model.objects import Json, annotations_of
 from app.store.records import Record
 from app.store.transaction import Transaction
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+"""What the last file said. It is kubectl's annotation, so that the two tools can take turns."""
 
-def kind_of(body: Json) -> Kind:
-    if not (kind := SERVED.get(str(body.get("kind")))):
-        raise BadRequest(f"Berth does not serve the kind {quoted(body.get('kind'))}")
-    return kind
+Action = Literal["created", "configured", "unchanged", "skipped"]
+
+_SHARED_MAPS = ("labels", "annotations", "spec", "status")
+_STATUS_IGNORED = {
+    CLUSTER: "its status is ignored, since it is not annotated berth.dev/health: external",
+    SCORE: "its status is ignored; write scores to its /status, or load them with `berth import`",
+}
 
 
-def apply_objects(tx: Transaction, objects: list[Json], part: writes.Part = "main") -> list[Record]:
-    records = []
-    for body in sorted(objects, key=lambda each: KINDS.index(kind_of(each))):
-        kind = kind_of(body)
-        namespace = (dig(body, "metadata", "namespace") or DEFAULT_NAMESPACE) if kind.namespaced else ""
-        body = {**body, "metadata": {**body.get("metadata", {}), "namespace": namespace}}
-        old = tx.get(kind, namespace, body["metadata"].get("name", ""))
-        records.append(
-            writes.update(tx, old, body, part=part) if old else writes.create(tx, kind, body, part=part)
-        )
-    return records
+class Result(NamedTuple):
+    action: Action
+    record: Record | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def apply_objects(
+    tx: Transaction, objects: list[Json], part: writes.Part = "main", *, namespace: str | None = None
+) -> list[Record]:
+    """The objects that were not skipped. With the part "verbatim", clusters and scores take their status."""
+    entries = entries_of(objects, namespace)
+    results = apply_entries(tx, entries, with_status=part == "verbatim")
+    for entry, result in zip(entries, results, strict=True):
+        title = f"{entry.given['kind'][:100]} {quoted(entry.name)}"
+        tx.warnings += (f"{title}: {text}" for text in (*entry.warnings, *result.warnings))
+    return [result.record for result in results if result.record]
+
+
+def apply_entries(
+    tx: Transaction, entries: list[Entry], *, create_only: bool = False, with_status: bool = False
+) -> list[Result]:
+    """A result for each entry, in their order."""
+    results = {}
+    for entry in sorted(entries, key=lambda each: KINDS.index(each.kind) if each.kind else -1):
+        if not entry.kind:
+            results[entry.index] = Result("skipped")
+            continue
+        with entry.blamed(), warnings_of(tx) as warnings:
+            old = tx.get(entry.kind, entry.namespace, entry.name)
+            if old and entry.repeats:
+                record = old
+            else:
+                record = _apply(tx, entry.kind, entry, None if create_only else old, create_only, with_status)
+        results[entry.index] = Result(action_of(old, record), record, tuple(warnings))
+    return [results[entry.index] for entry in entries]
+
+
+def action_of(old: Record | None, new: Record) -> Action:
+    return "created" if not old else "unchanged" if new is old else "configured"
+
+
+def _apply(
+    tx: Transaction, kind: Kind, entry: Entry, old: Record | None, create_only: bool, with_status: bool
+) -> Record:
+    if not (entry.name or create_only):
+        raise Invalid.of(kind, "", Cause.required("metadata.name", "apply finds an object by its name"))
+    wanted, last = dict(entry.body), _last_applied(old)
+    if not (with_status and kind in _STATUS_IGNORED) and not (
+        kind is CLUSTER and is_external(_merged(old.body if old else {}, last, wanted))
+    ):
+        if wanted.pop("status", None) and kind in _STATUS_IGNORED:
+            tx.warnings.append(_STATUS_IGNORED[kind])
+        last.pop("status", None)
+    part: writes.Part = "verbatim" if "status" in wanted or "status" in last else "main"
+    if not create_only:
+        wanted = remembered(wanted)
+    if not old:
+        return writes.create(tx, kind, wanted, part=part)
+    return writes.update(tx, old, _merged(old.body, last, wanted), part=part)
+
+
+def remembered(body: Json) -> Json:
+    """With a note of itself, from which the next apply learns what was removed from the file."""
+
+    def annotated(annotations: Json) -> Json:
+        return {**body, "metadata": {**body["metadata"], "annotations": annotations}}
+
+    own = {key: value for key, value in annotations_of(body).items() if key != LAST_APPLIED}
+    note = orjson.dumps(annotated(own), option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE)
+    return annotated({**own, LAST_APPLIED: note.decode()})
+
+
+def _last_applied(old: Record | None) -> Json:
+    try:
+        last = orjson.loads(annotations_of(old.body).get(LAST_APPLIED, "{}")) if old else {}
+    except orjson.JSONDecodeError:
+        return {}
+    return last if isinstance(last, dict) else {}
+
+
+def _merged(live: Any, last: Any, wanted: Any) -> Any:
+    """What the file has is set, what it has lost is removed, and what it never had stays. Lists go whole.
+
+    Nulls stay in, for validation to drop, or to refuse where dropping one would widen a selector.
+    """
+    if not (isinstance(live, dict) and isinstance(wanted, dict)):
+        return wanted
+    last = last if isinstance(last, dict) else {}
+    merged = dict(live)
+    for key in {**last, **wanted}:
+        if wanted.get(key) is None and key in _SHARED_MAPS and isinstance(live.get(key), dict):
+            # Others write here too, so only the file's own keys go.
+            merged[key] = _merged(live[key], last.get(key), {})
+        elif key in wanted:
+            merged[key] = _merged(live.get(key), last.get(key), wanted[key])
+        else:
+            merged.pop(key, None)
+    return merged

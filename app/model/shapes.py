@@ -49,6 +49,20 @@ def _shape(annotation: Any) -> Shape:
     return Shape(is_text=annotation is str or (origin is Literal and isinstance(arguments[0], str)))
 
 
+def unknown_fields(
+    shape: Shape, value: Any, at: tuple[str | int, ...] = ()
+) -> Iterator[tuple[str | int, ...]]:
+    if shape.fields is not None and isinstance(value, dict):
+        for name, item in value.items():
+            if name in shape.fields:
+                yield from unknown_fields(shape.fields[name], item, (*at, name))
+            else:
+                yield (*at, name)
+    elif shape.members and isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from unknown_fields(shape.members, item, (*at, step))
+
+
 def nearest_field(kind: Kind, path: Sequence[str | int]) -> str | None:
     """What an unknown field was probably meant to be: a neighbour by its name, another by its whole path."""
     parent = root = shape_of(kind)

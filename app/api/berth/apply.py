@@ -1,3 +1,165 @@
-from fastapi import APIRouter
+"""Many objects at once: apply, import and export."""
 
-router = APIRouter()
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import Field, ValidationError
+from starlette.responses import StreamingResponse
+
+from app.admission.apply import Action, Result, apply_entries
+from app.admission.entries import Entry, entries_of
+from app.admission.imports import EXPORT_HEADING, import_entries, is_export_heading
+from app.api.access.policy import authorize_object
+from app.api.call import Call, allowed
+from app.api.responses import json_response
+from app.model.base import Model
+from app.model.errors import BadRequest, quoted
+from app.model.kinds import KINDS
+from app.model.objects import Json
+
+MOST_APPLIED = 5000
+MOST_IMPORTED = 200_000
+EXPORT_CHUNK = 200
+
+router = APIRouter(prefix="/berth/v1", tags=["files"])
+
+DryRun = Annotated[Literal["All"] | None, Query(alias="dryRun", description="Check, and store nothing.")]
+
+
+class ApplyRequest(Model):
+    items: list[dict[str, Any]] = Field(max_length=MOST_APPLIED)
+    """The objects, in any order."""
+    namespace: str | None = None
+    """For the objects that name none. Unset means "default"."""
+    create_only: bool = False
+    """Refuse the request if any of the objects exists."""
+    return_objects: bool = False
+    """Give each stored object in the answer."""
+
+
+class ObjectList(Model):
+    api_version: Literal["v1"] = "v1"
+    kind: Literal["List"] = "List"
+    metadata: dict[str, Any] | None = None
+    items: list[dict[str, Any]] = Field(max_length=MOST_IMPORTED)
+    """The objects, with their statuses."""
+
+
+class Outcome(Model):
+    kind: str
+    namespace: str
+    name: str
+    action: Action
+    warnings: list[str]
+    object: dict[str, Any] | None = None
+
+
+class Outcomes(Model):
+    items: list[Outcome]
+    """One for each object of the request, in its order."""
+
+
+@router.post("/apply", response_model=Outcomes)
+async def apply(
+    call: Annotated[Call, allowed("create", "apply")],
+    request: Request,
+    body: ApplyRequest,
+    dry_run: DryRun = None,
+) -> Response:
+    """Makes the hub match the objects, as `kubectl apply` would, in one transaction.
+
+    A refusal has the position of the object at fault in `details.index`.
+    """
+    _refuse_other_parameters(request)
+    entries = await asyncio.to_thread(entries_of, body.items, body.namespace)
+    for entry in entries:
+        if entry.kind:
+            with entry.blamed():
+                verb = "create" if body.create_only else "patch"
+                authorize_object(call.caller, verb, entry.kind, entry.namespace, entry.name)
+    results = await call.write(
+        lambda tx: apply_entries(tx, entries, create_only=body.create_only), dry_run=bool(dry_run)
+    )
+    items = list(map(_outcome, entries, results))
+    if body.return_objects:
+        view = call.view()
+        for item, result in zip(items, results, strict=True):
+            if result.record and (shown := view.record(result.record)):
+                item["object"] = orjson.Fragment(shown.json)
+    return json_response({"items": items})
+
+
+@router.post(
+    "/import",
+    response_model=Outcomes,
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {"schema": ObjectList.model_json_schema()}},
+        }
+    },
+)
+async def import_(
+    call: Annotated[Call, allowed("create", "import")], request: Request, dry_run: DryRun = None
+) -> Response:
+    """Loads an export, or the objects of an OCM hub, with statuses and decisions, in one transaction."""
+    _refuse_other_parameters(request)
+    # FastAPI would read the body, which may be large, before it knew that the caller may send one.
+    entries = await asyncio.to_thread(_imported, await request.body())
+    from_ocm = True
+    for entry in entries:
+        if is_export_heading(entry.given):
+            from_ocm, entry.warnings = False, []
+    results = await call.write(
+        lambda tx: import_entries(tx, entries, from_ocm=from_ocm), dry_run=bool(dry_run)
+    )
+    return json_response({"items": list(map(_outcome, entries, results))})
+
+
+@router.get("/export", response_model=ObjectList)
+async def export(call: Annotated[Call, allowed("get", "export")]) -> Response:
+    """Every object but tokens, at one revision, in the form that import takes."""
+    mirror, view = call.store.mirror, call.view()
+    heading = {**EXPORT_HEADING, "metadata": {"name": "hub", "resourceVersion": str(mirror.revision)}}
+    kinds = [list(filter(None, map(view.record, mirror.objects.each(kind)))) for kind in KINDS]
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield b'{"apiVersion":"v1","kind":"List","items":[' + orjson.dumps(heading)
+        for records in kinds:
+            records.sort(key=lambda record: record.created)
+            for start in range(0, len(records), EXPORT_CHUNK):
+                yield b"".join(b"," + record.json for record in records[start : start + EXPORT_CHUNK])
+                await asyncio.sleep(0)
+        yield b"]}"
+
+    return StreamingResponse(chunks(), media_type="application/json")
+
+
+def _refuse_other_parameters(request: Request) -> None:
+    """A mistyped dryRun must not become a real write."""
+    for name in request.query_params.keys() - {"dryRun"}:
+        raise BadRequest(f"unknown query parameter {quoted(name)}; the only one is dryRun=All")
+
+
+def _imported(text: bytes) -> list[Entry]:
+    try:
+        return entries_of(ObjectList.model_validate(orjson.loads(text)).items)
+    except orjson.JSONDecodeError:
+        raise BadRequest("the body is not valid JSON") from None
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in faults]) from None
+
+
+def _outcome(entry: Entry, result: Result) -> Json:
+    return {
+        "kind": entry.given["kind"],
+        "namespace": entry.namespace,
+        "name": result.record.name if result.record else entry.name,
+        "action": result.action,
+        "warnings": [*entry.warnings, *result.warnings],
+    }

@@ -1,0 +1,77 @@
+"""Which served kind an object in a file is, and its form in the version that is served."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+
+from app.model.errors import Cause, Invalid, quoted
+from app.model.kinds import AUTOSCALER, BINDING, CLUSTER_SET, DECISION, KINDS, PLACEMENT, SERVED, Kind
+from app.model.objects import Json, dig
+
+OLDER_VERSIONS = {
+    CLUSTER_SET: ("v1alpha1", "v1beta1"),
+    BINDING: ("v1alpha1", "v1beta1"),
+    PLACEMENT: ("v1alpha1",),
+    DECISION: ("v1alpha1",),
+    AUTOSCALER: ("v2beta2",),
+}
+
+
+def kind_of(body: Json) -> Kind | None:
+    """None for a kind that Berth does not serve. What looks like a slip for one that it does is refused."""
+    for field in ("kind", "apiVersion"):
+        if not (body.get(field) and isinstance(body[field], str)):
+            raise _refusal(body, Cause.required(field, "every object names its apiVersion and kind"))
+    name, (group, _, version) = body["kind"][:100], body["apiVersion"][:300].rpartition("/")
+    if not (kind := SERVED.get(name)):
+        in_group = {each.singular: each.name for each in KINDS if each.group == group}
+        if close := get_close_matches(name.lower(), in_group, 1, 0.88):
+            raise _refusal(body, Cause.invalid("kind", name, f"did you mean {in_group[close[0]]}?"))
+        return None
+    if group == kind.group and version in (kind.version, *OLDER_VERSIONS.get(kind, ())):
+        return kind
+    is_slip = (
+        not group or kind.group.endswith(group) or get_close_matches(group.lower(), [kind.group], 1, 0.8)
+    )
+    if is_slip or group in {each.group for each in KINDS}:
+        raise _refusal(body, Cause.unsupported("apiVersion", body["apiVersion"], [kind.api_version]))
+    return None
+
+
+def why_skipped(body: Json) -> str:
+    return f"skipped: Berth does not serve {quoted(body['kind'])} of {quoted(body['apiVersion'])}"
+
+
+def converted(kind: Kind, body: Json, warn: Callable[[str], None]) -> Json:
+    """Leaves `body` as it is. What has the wrong type is left for validation to name."""
+    if body["apiVersion"] != kind.api_version:
+        warn(f"{body['apiVersion']} is read as {kind.api_version}")
+        body = {**body, "apiVersion": kind.api_version}
+    if (
+        kind is CLUSTER_SET
+        and dig(body, "spec", "clusterSelector", "selectorType") == "LegacyClusterSetLabel"
+    ):
+        warn("LegacyClusterSetLabel is read as ExclusiveClusterSetLabel")
+        return _with(body, "ExclusiveClusterSetLabel", "spec", "clusterSelector", "selectorType")
+    path = ("spec", "prioritizerPolicy", "configurations")
+    if kind is PLACEMENT and isinstance(given := dig(body, *path), list):
+        prioritizers = [_prioritizer(each) for each in given]
+        if prioritizers != given:
+            warn("a prioritizer's name is read as scoreCoordinate.builtIn")
+            return _with(body, prioritizers, *path)
+    return body
+
+
+def _prioritizer(given: object) -> object:
+    if not (isinstance(given, dict) and "name" in given and "scoreCoordinate" not in given):
+        return given
+    rest = {field: value for field, value in given.items() if field != "name"}
+    return {"scoreCoordinate": {"builtIn": given["name"]}, **rest}
+
+
+def _with(body: Json, value: object, field: str, *rest: str) -> Json:
+    return {**body, field: _with(body[field], value, *rest) if rest else value}
+
+
+def _refusal(body: Json, cause: Cause) -> Invalid:
+    kind, name = body.get("kind"), dig(body, "metadata", "name")
+    return Invalid.named(str(kind or "Object")[:100], "", str(name or ""), [cause])
