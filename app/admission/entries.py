@@ -9,7 +9,7 @@ import orjson
 
 from app.admission.writes import SET_BY_HUB
 from app.model.conversion import converted, kind_of, why_skipped
-from app.model.errors import MOST_CAUSES, ApiError, BadRequest, Cause, Invalid, quoted
+from app.model.errors import MOST_CAUSES, ApiError, BadRequest, Cause, Invalid
 from app.model.kinds import Kind
 from app.model.names import DEFAULT_NAMESPACE
 from app.model.objects import Json, dig
@@ -100,10 +100,6 @@ def _prepared(kind: Kind, entry: Entry, namespace: str | None) -> Json:
     own = metadata.pop("namespace", None)
     if kind.namespaced:
         metadata["namespace"] = own or namespace or DEFAULT_NAMESPACE
-        if own and namespace and own != namespace:
-            entry.warnings.append(
-                f"it names the namespace {quoted(own)}, which wins over {quoted(namespace)}"
-            )
     return {**body, "metadata": metadata}
 
 

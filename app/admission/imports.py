@@ -168,10 +168,10 @@ def _date_conditions(body: Json, there: object, here: int) -> None:
 
 def _owner_here(tx: Transaction, owner: object, namespace: str) -> object:
     """Owners get new uids."""
-    if isinstance(owner, dict) and (kind := SERVED.get(str(owner.get("kind")))):
-        if record := tx.get(kind, namespace if kind.namespaced else "", str(owner.get("name"))):
-            return {**owner, "uid": record.body["metadata"]["uid"]}
-    return owner
+    if not (isinstance(owner, dict) and (kind := SERVED.get(str(owner.get("kind"))))):
+        return owner
+    record = tx.get(kind, namespace if kind.namespaced else "", str(owner.get("name")))
+    return {**owner, "uid": record.body["metadata"]["uid"]} if record else owner
 
 
 def _adopt(tx: Transaction, kind: Kind, body: Json) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from app.cli import output
-from app.cli.connection import connect
+from app.cli.connection import connect, default_namespace
 from app.cli.errors import Failure, advice_for
 from app.cli.files import read_files
 from app.cli.options import DryRun, Files, Format, MaybeNamespace, Recursive
@@ -38,13 +38,15 @@ def send_files(
     manifests = read_files(files, recursive=recursive)
     request = {
         "items": [manifest.body for manifest in manifests],
-        "namespace": namespace,
+        "namespace": namespace or default_namespace(),
         "createOnly": create_only,
         "returnObjects": bool(format),
     }
     with output.progress(f"Sending {output.counted(len(manifests), 'object')}"):
         outcomes = post(manifests, "/berth/v1/apply", request, dry_run=dry_run)["items"]
     for manifest, outcome in zip(manifests, outcomes, strict=True):
+        if namespace and outcome["namespace"] not in ("", namespace):
+            outcome["warnings"].append(f"it names the namespace {outcome['namespace']}, which wins over -n")
         for warning in outcome["warnings"]:
             output.warn(f"{manifest.where()}: {manifest.title}: {warning}")
         if outcome["action"] != "skipped" and not format:

@@ -12,6 +12,7 @@ import typer
 from app.cli import output
 from app.cli.errors import Failure
 from app.model.errors import quoted
+from app.model.names import DEFAULT_NAMESPACE
 
 if TYPE_CHECKING:
     from app.client.hub import Client
@@ -83,7 +84,16 @@ def credentials() -> Credentials:
         raise Failure("no token was given", "Give one with --token, or use the hub's --kubeconfig.")
     if not (token.isascii() and token.isprintable()):
         raise Failure("the token has characters that no token has", "Copy it again.")
-    return Credentials(server or _checked_address(stored.server), token, authority or stored.authority)
+    server = server or _checked_address(stored.server)
+    return Credentials(server, token, authority or stored.authority, stored.namespace)
+
+
+def default_namespace() -> str:
+    """The kubeconfig's, as with kubectl."""
+    try:
+        return credentials().namespace or DEFAULT_NAMESPACE
+    except (Failure, OSError):
+        return DEFAULT_NAMESPACE  # connecting will name the fault
 
 
 def _checked_address(server: str) -> str:

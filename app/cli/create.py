@@ -10,6 +10,7 @@ from app.cli.errors import Failure
 from app.cli.groups import Entry, LazyGroup
 from app.cli.options import DryRun, Format, MaybeFiles, MaybeNamespace, Recursive, pairs
 from app.cli.selectors import label_selector
+from app.model.cluster_health import EXTERNAL
 from app.model.kinds import CLUSTER, CLUSTER_SET, NAMESPACE, Kind
 from app.model.names import HEALTH_ANNOTATION, SET_LABEL
 from app.model.objects import Json
@@ -72,13 +73,15 @@ def cluster(
     claims: Annotated[list[str] | None, typer.Option(metavar="K=V,...", help="Facts about it.")] = None,
     url: Annotated[str | None, typer.Option(metavar="URL", help="Its API server, for GitOps tools.")] = None,
     accept: Annotated[bool, typer.Option(help="Let placements select it.")] = True,
+    monitored: Annotated[
+        bool, typer.Option("--monitored", help="Expect heartbeats from `berth agent`, and fail over without.")
+    ] = False,
     dry_run: DryRun = False,
     format: Format = None,
 ) -> None:
-    """Register a cluster.
-
-    With --allocatable or --claims it needs no agent: its health is external until its first heartbeat.
-    """
+    """Register a cluster. Unless it is --monitored it needs no agent, and counts as available."""
+    if monitored and (allocatable or claims):
+        raise Failure("the agent of a --monitored cluster reports its resources and claims")
     client = connect()
     metadata: Json = {"name": name, "labels": pairs(labels, "--labels")}
     if clusterset is not None:
@@ -95,8 +98,9 @@ def cluster(
     if facts := pairs(claims, "--claims"):
         status["clusterClaims"] = [{"name": key, "value": value} for key, value in facts.items()]
     body = {"apiVersion": CLUSTER.api_version, "kind": CLUSTER.name, "metadata": metadata, "spec": spec}
+    if not monitored:
+        metadata["annotations"] = {HEALTH_ANNOTATION: EXTERNAL}
     if status:
-        metadata["annotations"] = {HEALTH_ANNOTATION: "external"}
         # This route takes the cluster and its status in one write.
         request = {"items": [{**body, "status": status}], "createOnly": True, "returnObjects": True}
         answer = client.request("POST", "/berth/v1/apply", request, dryRun="All" if dry_run else None)

@@ -1,20 +1,36 @@
-"""Small changes to objects that exist."""
+"""Small changes to objects that exist: `berth label` and `berth scale`, and the way all such are made."""
 
 from collections.abc import Callable
 from copy import deepcopy
+from typing import Annotated
 
+import typer
+
+from app.cli import output
+from app.cli.connection import connect
+from app.cli.errors import Failure
+from app.cli.options import DryRun, Namespace, Selector
+from app.cli.targets import Found, OnePlacement, argument, find_to_change, one_placement, targets_of
 from app.client.errors import HubError
 from app.client.hub import Client
-from app.model.kinds import Kind
-from app.model.objects import Json
+from app.model.errors import quoted
+from app.model.kinds import AUTOSCALER, PLACEMENT, Kind
+from app.model.names import DEFAULT_NAMESPACE
+from app.model.objects import Json, dig
 
 ATTEMPTS = 10
 
+Edit = Callable[[Json], None]
+"""Changes an object in place. It may run more than once."""
+
+Everything = Annotated[bool, typer.Option("--all", help="Every object of the kind.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a value that is there.")]
+
 
 def change(
-    client: Client, kind: Kind, name: str, namespace: str, edit: Callable[[Json], None], *, dry_run: bool
+    client: Client, kind: Kind, name: str, namespace: str, edit: Edit, *, dry_run: bool
 ) -> tuple[Json, bool]:
-    """Reads, edits in place and writes, again if another write came between. Also says if anything changed."""
+    """Reads, edits and writes, again if another write came between. Also says whether anything changed."""
     for attempts_left in reversed(range(ATTEMPTS)):
         old = client.get(kind, name, namespace)
         new = deepcopy(old)
@@ -26,3 +42,84 @@ def change(
             if error.code != 409 or not attempts_left:
                 raise
     return stored, stored != old
+
+
+def change_all(client: Client, found: list[Found], edit: Edit, verb: str, *, dry_run: bool) -> None:
+    """Several objects are all tried first, so that one refusal leaves every one as it was."""
+    if not found:
+        output.note("None found.")
+    if len(found) > 1 and not dry_run:
+        with output.progress(f"Checking {output.counted(len(found), 'object')}"):
+            for each in found:
+                change(client, each.kind, each.name, each.namespace, edit, dry_run=True)
+    for each in found:
+        _, changed = change(client, each.kind, each.name, each.namespace, edit, dry_run=dry_run)
+        output.done(f"{each} {verb if changed else 'unchanged'}", dry_run)
+
+
+def split_changes(arguments: list[str], signs: str) -> tuple[list[str], list[str]]:
+    """The arguments that name objects, and those from the first that has one of the signs or ends in "-"."""
+    for index, each in enumerate(arguments):
+        if each.endswith("-") or any(sign in each for sign in signs):
+            return arguments[:index], arguments[index:]
+    return arguments, []
+
+
+def label(
+    arguments: Annotated[list[str], argument("KIND NAME... KEY=VALUE... KEY-...")],
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    selector: Selector = None,
+    everything: Everything = False,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Set labels with KEY=VALUE, or remove them with KEY-."""
+    named, changes = split_changes(arguments, "=")
+    for text in changes or [""]:
+        if "=" not in text and not text.endswith("-"):
+            raise Failure("end the command with KEY=VALUE to set a label, or KEY- to remove one")
+
+    def edit(body: Json) -> None:
+        labels = body["metadata"].setdefault("labels", {})
+        for text in changes:
+            key, equals, value = text.partition("=")
+            if not equals:
+                labels.pop(key[:-1], None)
+            elif labels.get(key, value) == value or overwrite:
+                labels[key] = value
+            else:
+                has = f"{body['metadata']['name']} already has {key}={labels[key]}"
+                raise Failure(has, f"Add --overwrite to make it {quoted(value)}.")
+
+    client = connect()
+    found = [
+        each
+        for target in targets_of(named)
+        for each in find_to_change(client, target, namespace, selector, everything)
+    ]
+    change_all(client, found, edit, "labeled", dry_run=dry_run)
+
+
+def scale(
+    arguments: OnePlacement,
+    count: Annotated[int, typer.Option("--count", "--replicas", metavar="N", help="How many clusters.")],
+    current: Annotated[
+        int | None, typer.Option("--current-replicas", metavar="N", help="Only if it now wants this many.")
+    ] = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    dry_run: DryRun = False,
+) -> None:
+    """Set how many clusters a placement wants."""
+    name, client = one_placement(arguments), connect()
+
+    def edit(placement: Json) -> None:
+        wanted = placement["spec"].get("numberOfClusters", "all")
+        if current not in (None, wanted):
+            raise Failure(f"placement {name} wants {wanted} clusters, not {current}")
+        placement["spec"]["numberOfClusters"] = count
+
+    _, changed = change(client, PLACEMENT, name, namespace, edit, dry_run=dry_run)
+    output.done(f"placement/{name} {'scaled' if changed else 'unchanged'}", dry_run)
+    for autoscaler in client.items(AUTOSCALER, namespace):
+        if dig(autoscaler, "spec", "scaleTargetRef", "name") == name:
+            output.warn(f"the autoscaler {autoscaler['metadata']['name']} also sets this count")

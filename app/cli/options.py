@@ -6,13 +6,28 @@ from typing import Annotated, Literal
 import typer
 
 from app.cli.completion import names_of
+from app.cli.connection import default_namespace
 from app.cli.errors import Failure
 from app.model.errors import quoted
 from app.model.kinds import CLUSTER, CLUSTER_SET, NAMESPACE, PLACEMENT
 from app.model.times import parse_duration
 
+
+def _namespace(ctx: typer.Context, param: typer.CallbackParam, value: str | None) -> str | None:
+    if value == "":
+        raise typer.BadParameter("it is empty")
+    source = ctx.get_parameter_source(str(param.name))
+    return default_namespace() if value and source and source.name == "DEFAULT" else value
+
+
 NAMESPACE_FLAG = typer.Option(
-    "--namespace", "-n", metavar="NAME", help="The namespace.", autocompletion=names_of(NAMESPACE)
+    "--namespace",
+    "-n",
+    metavar="NAME",
+    help='The namespace. Without it, the kubeconfig\'s, or "default".',
+    show_default=False,
+    callback=_namespace,
+    autocompletion=names_of(NAMESPACE),
 )
 Namespace = Annotated[str, NAMESPACE_FLAG]
 MaybeNamespace = Annotated[str | None, NAMESPACE_FLAG]

@@ -1,5 +1,6 @@
 """What `berth serve` does for the operator once the hub is up."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -9,15 +10,16 @@ from pathlib import Path
 from app.admission import tokens
 from app.admission.imports import load_at_start
 from app.cli import output
-from app.cli.errors import Failure
 from app.cli.files import read_files
 from app.client.kubeconfig import default_data_dir
-from app.model.errors import ApiError
+from app.model.errors import ApiError, BadRequest
 from app.model.kinds import PLACEMENT
 from app.model.manifests import located
 from app.model.names import DEFAULT_NAMESPACE
 from app.server.hub import Started
 from app.store.store import Store
+
+logger = logging.getLogger(__name__)
 
 
 async def on_start(started: Started, apply: Path | None) -> None:
@@ -42,10 +44,10 @@ async def _load(store: Store, path: Path) -> None:
     try:
         results = await store.write(lambda tx: load_at_start(tx, objects))
     except ApiError as error:
-        raise Failure(located(error.status(), manifests), "Nothing was loaded.") from None
+        raise BadRequest(located(error.status(), manifests)) from None
     for manifest, result in zip(manifests, results, strict=True):
         for warning in result.warnings:
-            output.warn(f"{manifest.where()}: {manifest.title}: {warning}")
+            logger.warning("%s: %s: %s", manifest.where(), manifest.title, warning)
     loaded = sum(result.action != "skipped" for result in results)
     output.say(f"Loaded {output.counted(loaded, 'object')} from {path}.")
 

@@ -22,9 +22,12 @@ class Credentials:
     token: str
     authority: str | None = None
     """In PEM. None trusts the system's authorities."""
+    namespace: str | None = None
+    """For commands that are given none."""
 
 
-def kubeconfig_text(credentials: Credentials, user: str = "admin") -> str:
+def kubeconfig_text(credentials: Credentials, user: str = "admin", namespace: str | None = None) -> str:
+    context = {"cluster": "berth", "user": user, **({"namespace": namespace} if namespace else {})}
     cluster = {"server": credentials.server}
     if credentials.authority:
         cluster["certificate-authority-data"] = base64.b64encode(credentials.authority.encode()).decode()
@@ -34,7 +37,7 @@ def kubeconfig_text(credentials: Credentials, user: str = "admin") -> str:
         "current-context": "berth",
         "clusters": [{"name": "berth", "cluster": cluster}],
         "users": [{"name": user, "user": {"token": credentials.token}}],
-        "contexts": [{"name": "berth", "context": {"cluster": "berth", "user": user}}],
+        "contexts": [{"name": "berth", "context": context}],
     }
     return yaml.safe_dump(config, sort_keys=False)
 
@@ -53,7 +56,8 @@ def read_kubeconfig(path: Path) -> Credentials:
             authority = base64.b64decode(data).decode()
         elif file := cluster.get("certificate-authority"):
             authority = (path.parent / file).read_text()
-        return Credentials(cluster["server"].strip(), user["token"].strip(), authority)
+        namespace = str(context.get("namespace") or "") or None
+        return Credentials(cluster["server"].strip(), user["token"].strip(), authority, namespace)
     except (yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError, StopIteration):
         raise ValueError(
             f"{path} is not a kubeconfig whose current context has a server and a token"

@@ -66,7 +66,7 @@ def read_documents(text: str | bytes, source: str) -> Reading:
         try:
             text = text.decode(json.detect_encoding(text))
         except UnicodeDecodeError as error:
-            line = text.count(b"\n", 0, error.start) + 1
+            line = error.object.count(b"\n", 0, error.start) + 1
             raise reading.refusal(line, "this is neither UTF-8 nor UTF-16; save the file as UTF-8") from None
     text = _within_yaml(text)
     try:
@@ -236,7 +236,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 # Other readers take y, 1e3 and 0o7 for more than text, so these are quoted too.
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     f"{_TAG}float", re.compile(r"^(?:[yYnN]|[-+]?[0-9][0-9_.]*(?:[eE][-+]?[0-9]+)?|0o[0-7]+)$"), None
 )
 

@@ -1,0 +1,122 @@
+"""`berth delete`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import output
+from app.cli.connection import connect
+from app.cli.errors import Failure
+from app.cli.options import DryRun, MaybeFiles, Namespace, Recursive, Selector
+from app.cli.tables import bound_namespaces
+from app.cli.targets import Found, Target, argument, find_to_change, targets_of
+from app.cli.waiting import wait_until
+from app.client.errors import HubError
+from app.client.hub import Client
+from app.model.errors import ApiError
+from app.model.kinds import BINDING, CLUSTER_SET, KINDS, NAMESPACE
+from app.model.names import DEFAULT_NAMESPACE
+from app.model.objects import dig
+
+NAMESPACE_PATIENCE = 30
+
+
+def delete(
+    arguments: Annotated[list[str] | None, argument("[KIND NAME...]")] = None,
+    files: MaybeFiles = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    selector: Selector = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every object of the kind.")] = False,
+    ignore_not_found: Annotated[
+        bool, typer.Option("--ignore-not-found", help="An object that is missing is no error.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Delete a set that is still bound.")] = False,
+    recursive: Recursive = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Delete objects. All are checked first, so one wrong name deletes nothing."""
+    if files and (arguments or selector is not None or everything):
+        raise Failure("give either -f, or a kind with names, --selector or --all")
+    wanted = (
+        _named_in(files, namespace, recursive)
+        if files
+        else [(target, namespace) for target in targets_of(arguments or [])]
+    )
+    client = connect()
+    unique: dict[tuple[str, str], Found] = {}
+    for target, scope in wanted:
+        try:
+            unique |= {
+                (e.namespace, str(e)): e for e in find_to_change(client, target, scope, selector, everything)
+            }
+        except HubError as error:
+            if not (error.code == 404 and ignore_not_found):
+                raise
+    found = sorted(unique.values(), key=lambda each: -KINDS.index(each.kind))
+    if not (found or ignore_not_found):
+        output.note("None found.")
+    with output.progress(f"Checking {output.counted(len(found), 'object')}"):
+        for each in found:
+            client.delete(each.kind, each.name, each.namespace, dry_run=True)
+    if not force:
+        _refuse_bound_sets(client, found)
+    for each in found:
+        if dry_run or _delete(client, each):
+            output.done(f"{each} deleted", dry_run)
+        else:
+            finalizers = ", ".join(each.body["metadata"].get("finalizers", ())) or "what is in it"
+            output.done(f"{each} is being deleted, and waits for {finalizers}")
+
+
+def _named_in(files: list[str], namespace: str, recursive: bool) -> list[tuple[Target, str]]:
+    from app.cli.files import read_files
+    from app.model.conversion import kind_of, why_skipped
+
+    wanted = []
+    for manifest in read_files(files, recursive=recursive):
+        try:
+            kind = kind_of(manifest.body)
+        except ApiError as error:
+            raise Failure(f"{manifest.where()}: {error}") from None
+        name, own = (dig(manifest.body, "metadata", field) for field in ("name", "namespace"))
+        if not kind:
+            output.warn(f"{manifest.where()}: {manifest.title}: {why_skipped(manifest.body)}")
+        elif not name:
+            raise Failure(f"{manifest.where('metadata')}: {manifest.title}: metadata.name: Required value")
+        else:
+            wanted.append((Target((kind,), str(name)), str(own or namespace)))
+    if not wanted:
+        raise Failure("nothing here is of a kind that Berth serves")
+    return wanted
+
+
+def _refuse_bound_sets(client: Client, found: list[Found]) -> None:
+    """Placements would lose the set's clusters."""
+    if not (sets := [each.name for each in found if each.kind is CLUSTER_SET]):
+        return
+    bound = bound_namespaces(client.items(BINDING))
+    for name in sets:
+        going = {e.namespace for e in found if e.kind is BINDING and e.name == name}
+        going |= {e.name for e in found if e.kind is NAMESPACE}
+        if left := [namespace for namespace in bound.get(("", name), ()) if namespace not in going]:
+            advice = f"Run `berth clusterset unbind {name} -n {left[0]}` first, or add --force."
+            raise Failure(f"the set {name} is still bound to {output.shortened(left)}", advice)
+
+
+def _delete(client: Client, found: Found) -> bool:
+    """Whether it is gone. A namespace goes after what is in it, which is worth a short wait."""
+
+    def is_gone() -> bool:
+        try:
+            return bool(
+                dig(client.get(found.kind, found.name), "metadata", "uid") != found.body["metadata"]["uid"]
+            )
+        except HubError as error:
+            if error.code != 404:
+                raise
+            return True
+
+    client.delete(found.kind, found.name, found.namespace)
+    if found.body["metadata"].get("finalizers"):
+        return False
+    return found.kind is not NAMESPACE or wait_until(is_gone, NAMESPACE_PATIENCE, f"Emptying {found}")

@@ -1,0 +1,163 @@
+"""The columns of `berth get`. A kind that has none here gets those that the hub gives kubectl."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from app.cli import output
+from app.cli.selectors import selector_text
+from app.model import kinds
+from app.model.kinds import Kind
+from app.model.names import AVAILABLE, PLACEMENT_LABEL, SATISFIED, SET_LABEL
+from app.model.objects import Json, Key, condition_of, dig, labels_of
+
+Cell = Callable[[Json], object]
+
+
+class Layout(NamedTuple):
+    columns: dict[str, Cell]
+    """Those after NAME."""
+    joined_kind: Kind | None = None
+    """What JOINS makes of the objects of this kind is given to the cells as the field "joined"."""
+
+
+def key_of(body: Json) -> Key:
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+
+
+def selections(pages: Iterable[Json]) -> dict[Key, list[str]]:
+    """The clusters of each placement, from all of its pages, in their order."""
+    found: dict[Key, dict[str, None]] = {}
+    for page in sorted(pages, key=lambda page: (len(key_of(page)[1]), key_of(page))):
+        placement = key_of(page)[0], labels_of(page).get(PLACEMENT_LABEL, "")
+        found.setdefault(placement, {}).update(dict.fromkeys(_clusters_on(page)))
+    return {placement: list(clusters) for placement, clusters in found.items()}
+
+
+def bound_namespaces(bindings: Iterable[Json]) -> dict[Key, list[str]]:
+    found: dict[Key, list[str]] = {}
+    for namespace, name in sorted(map(key_of, bindings)):
+        found.setdefault(("", name), []).append(namespace)
+    return found
+
+
+JOINS = {kinds.DECISION: selections, kinds.BINDING: bound_namespaces}
+
+
+def _clusters_on(page: Json) -> list[str]:
+    return [entry["clusterName"] for entry in dig(page, "status", "decisions") or ()]
+
+
+def _at(*path: str) -> Cell:
+    return lambda body: dig(body, *path)
+
+
+def _condition(type: str, field: str = "status") -> Cell:
+    return lambda body: dig(condition_of(body, type), field)
+
+
+def _resource(name: str) -> Cell:
+    return lambda body: dig(body, "status", "capacity", name) or dig(body, "status", "allocatable", name)
+
+
+def _age(body: Json) -> str:
+    return output.age(body["metadata"].get("creationTimestamp"))
+
+
+def pairs_text(pairs: Json | None) -> list[str]:
+    return [f"{key}={value}" for key, value in sorted((pairs or {}).items())]
+
+
+def taint_text(taint: Json) -> str:
+    return f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
+
+
+def members_text(cluster_set: Json) -> str | None:
+    """The label selector that matches a set's clusters. None if nothing can."""
+    selector = cluster_set["spec"]["clusterSelector"]
+    if selector["selectorType"] != "LabelSelector":
+        return f"{SET_LABEL}={cluster_set['metadata']['name']}"
+    return selector_text(selector["labelSelector"]) if "labelSelector" in selector else None
+
+
+def _covers(quota: Json) -> str:
+    if namespace := quota["metadata"].get("namespace"):
+        return f"namespace {namespace}"
+    if cluster_set := dig(quota, "spec", "clusterSet"):
+        return f"clusterset {cluster_set}"
+    selector = dig(quota, "spec", "selector") or {}
+    terms = [selector_text(selector.get("labels")), *pairs_text(selector.get("annotations"))]
+    return f"namespaces {','.join(filter(None, terms))}"
+
+
+def _usage(quota: Json) -> str:
+    status = dig(quota, "status", "total") or quota.get("status") or {}
+    return ", ".join(
+        f"{key}: {dig(status, 'used', key) or 0}/{hard}"
+        for key, hard in sorted(status.get("hard", {}).items())
+    )
+
+
+def _scores(body: Json) -> str:
+    return ",".join(f"{each['name']}={each['value']}" for each in dig(body, "status", "scores") or ())
+
+
+_QUOTA = Layout({"KIND": _at("kind"), "COVERS": _covers, "USED/HARD": _usage, "AGE": _age})
+_LAYOUTS = {
+    kinds.CLUSTER: Layout(
+        {
+            "ACCEPTED": lambda body: bool(dig(body, "spec", "hubAcceptsClient")),
+            "AVAILABLE": _condition(AVAILABLE),
+            "CLUSTERSET": _at("metadata", "labels", SET_LABEL),
+            "CPU": _resource("cpu"),
+            "MEMORY": _resource("memory"),
+            "KUBERNETES VERSION": _at("status", "version", "kubernetes"),
+        }
+    ),
+    kinds.CLUSTER_SET: Layout(
+        {"BOUND NAMESPACES": _at("joined"), "STATUS": _condition("ClusterSetEmpty", "message")},
+        kinds.BINDING,
+    ),
+    kinds.PLACEMENT: Layout(
+        {
+            "SUCCEEDED": _condition(SATISFIED),
+            "REASON": _condition(SATISFIED, "reason"),
+            "SELECTEDCLUSTERS": _at("status", "numberOfSelectedClusters"),
+        }
+    ),
+    kinds.BINDING: Layout({"BOUND": _condition("Bound"), "AGE": _age}),
+    kinds.DECISION: Layout(
+        {
+            "PLACEMENT": _at("metadata", "labels", PLACEMENT_LABEL),
+            "CLUSTERS": lambda page: output.shortened(_clusters_on(page), most=5),
+            "AGE": _age,
+        }
+    ),
+    kinds.SCORE: Layout({"SCORES": _scores, "VALID UNTIL": _at("status", "validUntil"), "AGE": _age}),
+    kinds.RESOURCE_QUOTA: _QUOTA,
+    kinds.CLUSTER_RESOURCE_QUOTA: _QUOTA,
+    kinds.SET_QUOTA: _QUOTA,
+}
+_WIDE: dict[Kind, dict[str, Cell]] = {
+    kinds.CLUSTER: {
+        "TAINTS": lambda body: ",".join(map(taint_text, body["spec"].get("taints", ()))),
+        "AGE": _age,
+    },
+    kinds.CLUSTER_SET: {"SELECTOR": members_text},
+    kinds.PLACEMENT: {"CLUSTERS": _at("joined")},
+    kinds.DECISION: {"CLUSTERS": lambda page: ",".join(_clusters_on(page))},
+}
+
+
+def layout_of(kind: Kind, *, wide: bool, show_labels: bool) -> Layout:
+    layout = _LAYOUTS.get(kind) or Layout(
+        {each.name.upper(): _age if each.type == "date" else each.cell for each in kind.columns}
+    )
+    if wide:
+        layout = layout._replace(columns=layout.columns | _WIDE.get(kind, {}))
+        if kind is kinds.PLACEMENT:
+            layout = layout._replace(joined_kind=kinds.DECISION)
+    if show_labels:
+        layout = layout._replace(
+            columns=layout.columns | {"LABELS": lambda body: ",".join(pairs_text(labels_of(body)))}
+        )
+    return layout
