@@ -8,7 +8,17 @@ from app.admission import writes
 from app.admission.entries import Entry, entries_of, warnings_of
 from app.model.cluster_health import is_external
 from app.model.errors import Cause, Invalid, quoted
-from app.model.kinds import CLUSTER, KINDS, SCORE, Kind
+from app.model.kinds import (
+    CLUSTER,
+    CLUSTER_RESOURCE_QUOTA,
+    CLUSTER_SET,
+    KINDS,
+    NAMESPACE,
+    RESOURCE_QUOTA,
+    SCORE,
+    SET_QUOTA,
+    Kind,
+)
 from app.model.objects import Json, annotations_of
 from app.store.records import Record
 from app.store.transaction import Transaction
@@ -18,6 +28,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Action = Literal["created", "configured", "unchanged", "skipped"]
 
+# Each quota comes before what it counts, so that a file cannot pass its own limits.
+_ORDER = (None, NAMESPACE, CLUSTER_SET, SET_QUOTA, CLUSTER, RESOURCE_QUOTA, CLUSTER_RESOURCE_QUOTA, *KINDS)
 _SHARED_MAPS = ("labels", "annotations", "spec", "status")
 _STATUS_IGNORED = {
     CLUSTER: "its status is ignored, since it is not annotated berth.dev/health: external",
@@ -48,7 +60,7 @@ def apply_entries(
 ) -> list[Result]:
     """A result for each entry, in their order."""
     results = {}
-    for entry in sorted(entries, key=lambda each: KINDS.index(each.kind) if each.kind else -1):
+    for entry in sorted(entries, key=lambda each: _ORDER.index(each.kind)):
         if not entry.kind:
             results[entry.index] = Result("skipped")
             continue

@@ -48,7 +48,7 @@ def create_placement(
         bool, typer.Option("--strict-spread", help="Stay short rather than pass the skew.")
     ] = False,
     demand: Annotated[Many, _flag("K=V,...", "What it uses on each cluster: cpu=2,memory=4Gi.")] = None,
-    demand_from: Annotated[Many, _flag("FILE", "Work the demand out from manifests, or - for stdin.")] = None,
+    demand_from: Annotated[Many, _flag("FILE", "Manifests to add up, or - for stdin. --demand wins.")] = None,
     priority: Annotated[int | None, _flag("N", "Higher is offered free room first.")] = None,
     labels: Labels = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the spec if it exists.")] = False,
@@ -59,16 +59,17 @@ def create_placement(
     if count == 0:
         advice = "Leave --count out for every cluster, or use `berth scale --count 0` for none."
         raise Failure("--count 0 means every cluster to clusteradm, and none in a placement", advice)
-    if demand and demand_from:
-        raise Failure("give either --demand or --demand-from")
     if strict_spread and not spread:
         raise Failure("--strict-spread needs --spread")
     client = connect()
     wanted = pairs(demand, "--demand")
     if demand_from:
         from app.cli.quotas import demand_from_files
+        from app.quota.keys import fold
 
-        wanted = demand_from_files(client, demand_from)
+        given = {fold(key) for key in wanted}
+        from_files = demand_from_files(client, demand_from)
+        wanted = {key: value for key, value in from_files.items() if fold(key) not in given} | wanted
     fields = {
         "numberOfClusters": count,
         "clusterSets": listed(clustersets),
