@@ -91,7 +91,7 @@ async def summaries(scene: Scene, clusters: list[ClusterRow]) -> Json:
     def summary(state: State, view: View, name: str) -> Json | None:
         if name not in state.fleet.sets or not view.cluster_set(name):
             return None  # it went between two slices
-        return _summary(sets, set_quota_status(state, name, view), MOST_QUOTAS_IN_OVERVIEW)[0]
+        return _summary(sets, set_quota_status(state, name, view, most_waiting=0), MOST_QUOTAS_IN_OVERVIEW)[0]
 
     items = await scene.look_at_each(summary, names[:MOST_IN_OVERVIEW])
     return {"total": len(names), "items": list(filter(None, items))}
@@ -125,7 +125,7 @@ async def detail(scene: Scene, name: str) -> Json:
 def _detail(name: str, clusters: list[ClusterRow], state: State, view: View) -> Json:
     if name not in state.fleet.sets or not view.cluster_set(name):
         raise NotFound.of(CLUSTER_SET, name)
-    status = set_quota_status(state, name, view)
+    status = set_quota_status(state, name, view, most_waiting=MOST_LISTED)
     summary, quotas = _summary(Sets.of(clusters, state, view), status, MOST_LISTED)
     for shown, quota in zip(summary["quotas"], quotas, strict=True):
         shares = [(fullest(quota["hard"], each["status"]["used"])[0], each) for each in quota["namespaces"]]
@@ -135,7 +135,7 @@ def _detail(name: str, clusters: list[ClusterRow], state: State, view: View) -> 
         **summary,
         **_bound(state, view, name, MOST_BOUND),
         "selector": ",".join(map(_as_text, state.fleet.sets[name])),
-        "waiting": status["waiting"][:MOST_LISTED],
+        "waiting": status["waiting"],
     }
 
 

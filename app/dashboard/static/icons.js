@@ -11,7 +11,7 @@ const PATHS = {
   paused: `${RING}M6.5 6v4M9.5 6v4`,
   out: `${RING}M5.5 8h5`,
   search: "M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9zM10.4 10.4l3.4 3.4",
-  theme: `${RING}M8 1.75v12.5M8 5l3-2.3M8 8.3l5.3-3.6M8 11.6l6-4`,
+  theme: "M13.6 9.6A6 6 0 1 1 6.4 2.4a5.2 5.2 0 0 0 7.2 7.2z",
 };
 
 export function icon(name) {

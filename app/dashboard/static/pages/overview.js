@@ -7,30 +7,31 @@ import { NO_CLUSTERS } from "./clusters.js";
 import { NO_PLACEMENTS } from "./placements.js";
 import { capacity } from "./set.js";
 
-const MOST_SETS = 9;
-const MOST_ROWS = 6;
+const MOST_SETS = 12;
+const MOST_ROWS = 5;
 
 export const title = () => "Overview";
 export const sources = () => ({ overview: "overview" });
 
 export function view({ overview }) {
   const { clusters, placements, clusterSets } = overview;
+  const inUse = clusterSets.items.filter((set) => set.clusters || set.quotaCount);
   return [
     heading("Overview", { status: verdict(overview) }),
     overview.brake &&
       notice("bad", h("b", "The failover brake is on. "), "Too many clusters fell silent at once, so placements keep those they hold."),
     h(
-      "div.summary",
-      tally("Clusters", clusters, HEALTH, (health) => href("clusters", { health }), NO_CLUSTERS),
-      tally("Placements", placements, STATES, (state) => href("placements", { state }), NO_PLACEMENTS, count(overview.decisions, "decision")),
-    ),
-    h(
       "div.columns.wide-first",
       h(
         "div.stack",
-        h("div.sets", clusterSets.items.slice(0, MOST_SETS).map(setCard)),
+        h(
+          "div.summary",
+          tally("Clusters", clusters, HEALTH, (health) => href("clusters", { health }), NO_CLUSTERS),
+          tally("Placements", placements, STATES, (state) => href("placements", { state }), NO_PLACEMENTS, count(overview.decisions, "decision")),
+        ),
+        inUse.length > 0 && h("div.sets", inUse.slice(0, MOST_SETS).map(setCard)),
         !clusterSets.total && card("Cluster sets", null, empty("No cluster set is bound yet.", "berth clusterset bind global --namespace NAMESPACE")),
-        clusterSets.total > MOST_SETS && h("a.button", { href: href("sets") }, `All ${count(clusterSets.total, "cluster set")}`),
+        inUse.length > MOST_SETS && h("a.button", { href: href("sets") }, `All ${count(clusterSets.total, "cluster set")}`),
       ),
       h("div.stack", attention(overview), changes(overview.changes)),
     ),

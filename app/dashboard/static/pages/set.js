@@ -8,6 +8,7 @@ import { table } from "../table.js";
 import { clusterFilters, clusterTable } from "./clusters.js";
 
 const SERIES = 6;
+const MOST_WAITING = 6;
 
 export const title = ({ parts }) => parts[1];
 
@@ -36,13 +37,14 @@ export function view({ set, members }, route, refusals) {
       figure("Waiting", number(set.waitingCount), "held back for lack of room"),
     ),
     h(
-      "div.columns.wide-first",
+      "div.columns.wide-first.level",
       h(
         "div.stack",
         set.quotas.map(quotaCard),
         !set.quotas.length && card("Quota", null, empty("This set has no quota.", `berth create quota ${name} --clusterset ${name} --hard=requests.cpu=100`)),
+        card("Reserved of allocatable", null, h("div.body.spread", capacity(set))),
       ),
-      h("div.stack", waiting(set), card("Reserved of allocatable", null, h("div.body", capacity(set))), bound(set)),
+      h("div.stack", waiting(set), bound(set)),
     ),
     card("Members", null, clusterFilters(members.counts, refusals.members), clusterTable(members, route, empty("The set has no members.", `berth clusterset set ${name} --clusters NAME`))),
   ];
@@ -81,7 +83,7 @@ function waiting({ waiting, waitingCount }) {
   const row = (entry) => h("li", { key: `${entry.namespace}/${entry.name}` }, placementLink(entry), h("p.reason", { title: entry.message }, entry.message));
   return (
     waitingCount > 0 &&
-    card("Waiting", "first in line first", h("ul.feed", waiting.map(row)), waitingCount > waiting.length && note(`and ${number(waitingCount - waiting.length)} more`))
+    card("Waiting", "in the order in which they get room", h("ul.feed", waiting.slice(0, MOST_WAITING).map(row)), waitingCount > MOST_WAITING && note(`and ${number(waitingCount - MOST_WAITING)} more`))
   );
 }
 

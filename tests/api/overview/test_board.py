@@ -1,0 +1,115 @@
+import asyncio
+import gzip
+from functools import partial
+
+import orjson
+import pytest
+
+from app.admission import writes
+from app.api.access.caller import Caller
+from app.api.call import Call
+from app.api.overview import fleet_map, sets, summary
+from app.api.overview.board import Board, Scene
+from app.api.overview.shapes import MapQuery
+from app.model.kinds import CLUSTER, SERVED
+from app.store import mirror
+from tests import build
+
+
+@pytest.fixture
+def call(store):
+    return Call(store, Caller("admin", "admin", ""))
+
+
+async def create(store, *bodies):
+    await asyncio.gather(
+        *(store.write(partial(writes.create, kind=SERVED[b["kind"]], body=b)) for b in bodies)
+    )
+
+
+class Census:
+    """A build that counts the clusters, and that can be held up."""
+
+    def __init__(self):
+        self.builds, self.may_finish = 0, asyncio.Event()
+        self.may_finish.set()
+
+    async def __call__(self, scene):
+        self.builds += 1
+        clusters = scene.store.mirror.objects.count(CLUSTER)
+        await self.may_finish.wait()
+        return {"clusters": clusters}
+
+
+def content(answer):
+    return orjson.loads(gzip.decompress(answer.body) if answer.gzipped else answer.body)
+
+
+async def test_a_body_is_built_once_for_each_change(store, call):
+    board, census = Board(store), Census()
+
+    async def crowd():
+        return {
+            answer.body for answer in await asyncio.gather(*(board.answer(call, census) for _ in range(200)))
+        }
+
+    assert await crowd() == {b'{"clusters":0}'}
+    await create(store, build.cluster("a"))
+    assert await crowd() == {b'{"clusters":1}'}
+    await create(store, build.scores("a", "load", free=1))
+    assert await crowd() == {b'{"clusters":1}'}
+    assert census.builds == 2
+
+
+async def test_only_one_of_a_polling_crowd_is_answered_from_before_a_write(store, call):
+    board, census = Board(store), Census()
+    await board.answer(call, census)
+    await create(store, build.cluster("a"))
+    census.may_finish.clear()
+    alone = asyncio.create_task(board.answer(call, census, polling=True))
+    await asyncio.sleep(0)
+    assert content(await board.answer(call, census, polling=True)) == {"clusters": 0}
+
+    while census.builds < 2:
+        await asyncio.sleep(0.001)
+    await create(store, build.cluster("b"))
+    reader = asyncio.create_task(board.answer(call, census))
+    await asyncio.sleep(0)
+    census.may_finish.set()
+    assert [content(await each)["clusters"] for each in (alone, reader)] == [1, 2]
+
+
+async def test_rows_follow_writes_a_forgetful_mirror_and_a_reload(store, monkeypatch):
+    board = Board(store)
+
+    async def names():
+        return [row.name for row in (await board.clusters.current()).values()]
+
+    await create(store, build.cluster("m"))
+    assert await names() == ["m"]
+    await create(store, build.cluster("z"), build.cluster("a"))
+    assert await names() == ["a", "m", "z"]
+    monkeypatch.setattr(mirror, "RECENT_CHANGES", 1)
+    await store.write(lambda tx: tx.remove(tx.get(CLUSTER, "", "m")))
+    await create(store, build.cluster("b"))
+    assert await names() == ["a", "b", "z"]
+    await create(store, build.cluster("c"))
+    await store.reload()
+    assert await names() == ["a", "b", "c", "z"]
+
+
+async def test_the_overview_and_the_map_are_bounded(store, call, monkeypatch):
+    many = range(sets.MOST_IN_OVERVIEW + fleet_map.MOST_GROUPS)
+    await create(
+        store,
+        *(build.cluster_set(f"s{n}") for n in many),
+        *(build.cluster(f"c{n}", in_set=f"s{n}") for n in many),
+    )
+    board = Board(store)
+    found = content(await board.answer(call, summary.overview, False))["clusterSets"]
+    assert (found["total"], len(found["items"])) == (len(many) + 2, sets.MOST_IN_OVERVIEW)
+
+    monkeypatch.setattr(fleet_map, "MOST_TILES", len(many) - 5)
+    drawn = await fleet_map.fleet_map(Scene(board, call), MapQuery())
+    assert (len(drawn["groups"]), drawn["omitted"]) == (fleet_map.MOST_GROUPS + 1, 5)
+    assert sum(len(group["names"]) for group in drawn["groups"]) == len(many) - 5
