@@ -56,14 +56,14 @@ class Transaction:
     def get(self, kind: Kind, namespace: str, name: str) -> Record | None:
         return self.state.objects.get(kind, namespace, name)
 
-    def put(self, kind: Kind, body: Json) -> Record:
-        """Creates or replaces an object, and takes `body` over. An unchanged object keeps its revision."""
+    def put(self, kind: Kind, body: Json, *, force: bool = False) -> Record:
+        """Creates or replaces an object, and takes `body` over. Unless forced, an unchanged one is not written."""
         metadata = dict(body["metadata"])
         namespace, name = metadata.get("namespace", ""), metadata["name"]
         body = {**body, "metadata": metadata}
         if old := self.get(kind, namespace, name):
             metadata["resourceVersion"] = str(old.revision)
-            if body == old.body:
+            if body == old.body and not force:
                 return old
         else:
             metadata.setdefault("uid", str(uuid.uuid4()))
