@@ -149,6 +149,8 @@ class Fleet(RuleBasedStateMachine):
         for name, spec in ALWAYS.items():
             for namespace in ("team-a", "team-b"):
                 self.put_placement(namespace, name, {"clusterSets": [], "tolerations": [], **spec})
+        self.run(self.settled())
+        self.score("c2", 50)
 
     @rule(name=CLUSTERS, labels=LABELS, cpu=st.integers(1, 64))
     def register(self, name, labels, cpu):
