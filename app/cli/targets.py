@@ -67,19 +67,17 @@ class Found(NamedTuple):
         return f"{self.kind.singular}/{self.name}"
 
 
-def _completer(*words: str) -> object:
+def argument(metavar: str, *words: str, bare: Kind | None = None) -> object:
+    """For a parameter named `arguments`. The shell offers `words` and then names, or just the names of `bare`."""
+
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
-        if not (typed := ctx.params.get("arguments")):
-            return [word for word in words if word.startswith(incomplete)]
-        return [name for kind in KINDS_BY_WORD.get(typed[0], ()) for name in names_of(kind)(ctx, incomplete)]
+        typed = ctx.params.get("arguments")
+        if not (typed or bare):
+            return [word for word in words or USUAL_WORDS.split(", ") if word.startswith(incomplete)]
+        found = (bare,) if bare else KINDS_BY_WORD.get(typed[0] if typed else "", ())
+        return [name for kind in found for name in names_of(kind)(ctx, incomplete)]
 
-    return complete
-
-
-def argument(metavar: str, *words: str) -> object:
-    """For a parameter named `arguments`. `words` are the kinds that the shell offers."""
-    completer = _completer(*(words or USUAL_WORDS.split(", ")))
-    return typer.Argument(metavar=metavar, autocompletion=completer)  # type: ignore[call-overload]
+    return typer.Argument(metavar=metavar, autocompletion=complete)
 
 
 Objects = Annotated[list[str], argument("KIND [NAME]...")]

@@ -1,0 +1,184 @@
+"""`berth accept`, `taint`, `cordon`, `drain` and `uncordon`."""
+
+from copy import deepcopy
+from typing import Annotated
+
+import typer
+
+from app.cli import output
+from app.cli.clustersets import Clusters, clusters_named
+from app.cli.connection import connect
+from app.cli.edits import Edit, Everything, Overwrite, change_all, split_changes
+from app.cli.errors import Failure
+from app.cli.options import DryRun, Selector, duration, listed
+from app.cli.tables import selections, taint_text
+from app.cli.targets import Found, Target, argument, find_to_change, names_in
+from app.cli.waiting import wait_until
+from app.client.hub import Client
+from app.model.cluster_health import is_external
+from app.model.errors import quoted
+from app.model.kinds import CLUSTER, DECISION
+from app.model.objects import Json, Key
+
+CORDON = {"key": "berth.dev/cordon", "effect": "NoSelectIfNew"}
+DRAIN = {"key": "berth.dev/drain", "effect": "NoSelect"}
+
+Names = Annotated[list[str] | None, argument("[CLUSTER]...", bare=CLUSTER)]
+
+
+def accept(clusters: Clusters, dry_run: DryRun = False) -> None:
+    """Let placements select clusters that have registered."""
+
+    def edit(cluster: Json) -> None:
+        cluster["spec"]["hubAcceptsClient"] = True
+
+    client = connect()
+    change_all(client, clusters_named(client, listed(clusters)), edit, "accepted", dry_run=dry_run)
+
+
+def taint(
+    arguments: Annotated[
+        list[str], argument("cluster NAME... KEY[=VALUE]:EFFECT... KEY[:EFFECT]-...", "cluster")
+    ],
+    selector: Selector = None,
+    everything: Everything = False,
+    overwrite: Overwrite = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Add a taint with KEY=VALUE:EFFECT, or remove it with KEY-.
+
+    The effects are NoSelect, NoSelectIfNew and PreferNoSelect.
+    """
+    named, changes = split_changes(arguments, "=:")
+    for text in changes or [""]:
+        if ":" not in text and not text.endswith("-"):
+            raise Failure("end the command with KEY[=VALUE]:EFFECT to add a taint, or KEY- to remove one")
+
+    def edit(cluster: Json) -> None:
+        for text in changes:
+            head, _, effect = text.removesuffix("-").partition(":")
+            key, _, value = head.partition("=")
+            if not text.endswith("-"):
+                _add(
+                    cluster, {"key": key, **({"value": value} if value else {}), "effect": effect}, overwrite
+                )
+            elif not _remove(cluster, key, effect):
+                name = cluster["metadata"]["name"]
+                advice = f"See `berth describe cluster {name}`."
+                raise Failure(f"{name} has no taint {quoted(text.removesuffix('-'))}", advice)
+
+    client = connect()
+    verb = "untainted" if all(text.endswith("-") for text in changes) else "tainted"
+    change_all(client, _clusters(client, named, selector, everything), edit, verb, dry_run=dry_run)
+
+
+def cordon(arguments: Names = None, selector: Selector = None, dry_run: DryRun = False) -> None:
+    """Keep new placements off a cluster. Those that have it stay."""
+    client = connect()
+    change_all(client, _clusters(client, arguments, selector), _adding(CORDON), "cordoned", dry_run=dry_run)
+
+
+def uncordon(arguments: Names = None, selector: Selector = None, dry_run: DryRun = False) -> None:
+    """Undo cordon and drain. Placements that moved away stay away until they are rebalanced."""
+
+    def edit(cluster: Json) -> None:
+        for each in (CORDON, DRAIN):
+            _remove(cluster, each["key"])
+
+    client = connect()
+    change_all(client, _clusters(client, arguments, selector), edit, "uncordoned", dry_run=dry_run)
+
+
+def drain(
+    arguments: Names = None,
+    selector: Selector = None,
+    force: Annotated[bool, typer.Option("--force", help="Go on even if placements are left short.")] = False,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for the moves.")] = "60s",
+    dry_run: DryRun = False,
+) -> None:
+    """Move every placement off a cluster. It shows the moves first, and stops if any would be left short."""
+    from app.cli.what_if import PATH, show_moves
+
+    client, seconds = connect(), duration(timeout, "--timeout")
+    found = _clusters(client, arguments, selector)
+    if not found:
+        raise Failure("no cluster matches the selector", "See `berth get clusters --show-labels`.")
+    names = {each.name for each in found}
+    with output.progress("Working out the moves"):
+        moves = client.request("POST", PATH, {"apply": [_drained(each.body) for each in found]})["placements"]
+    moves = [each for each in moves if each["gains"] or each["loses"]]
+    if moves:
+        show_moves(moves)
+    else:
+        output.say("No placement has to move.")
+    leaving = {(each["namespace"], each["name"]) for each in moves if not names.isdisjoint(each["loses"])}
+    if staying := _holders(client, names) - leaving:
+        output.warn(f"these tolerate the drain, or are not scheduled by Berth, and stay: {_shown(staying)}")
+    short = {
+        (each["namespace"], each["name"])
+        for each in moves
+        if not each["satisfied"] and len(each["gains"]) < len(each["loses"])
+    }
+    if short and not force:
+        problem = f"{output.counted(len(short), 'placement')} would be left short: {_shown(short)}"
+        raise Failure(problem, "Nothing was changed. Make room elsewhere, or add --force.")
+
+    change_all(client, found, _adding(DRAIN), "drained", dry_run=dry_run)
+    if not dry_run and not wait_until(lambda: leaving.isdisjoint(_holders(client, names)), seconds, "Moving"):
+        left = _shown(leaving & _holders(client, names))
+        raise Failure(
+            f"after {timeout} these have yet to move: {left}", "The taint stays, so they still will."
+        )
+
+
+def _clusters(
+    client: Client, arguments: list[str] | None, selector: str | None, everything: bool = False
+) -> list[Found]:
+    names = list(dict.fromkeys(names_in(arguments or [], CLUSTER)))
+    if not (names or selector or everything):
+        raise Failure("name a cluster, or give --selector", "See `berth get clusters`.")
+    return [
+        each
+        for name in names or [None]
+        for each in find_to_change(client, Target((CLUSTER,), name), "", selector, everything)
+    ]
+
+
+def _adding(taint: Json) -> Edit:
+    return lambda cluster: _add(cluster, taint, overwrite=True)
+
+
+def _add(cluster: Json, taint: Json, overwrite: bool) -> None:
+    for other in cluster["spec"].get("taints", ()):
+        if (other["key"], other["effect"]) == (taint["key"], taint["effect"]):
+            if taint_text(other) == taint_text(taint):
+                return
+            if not overwrite:
+                has = f"{cluster['metadata']['name']} already has the taint {taint_text(other)}"
+                raise Failure(has, "Add --overwrite to replace it.")
+    _remove(cluster, taint["key"], taint["effect"])
+    cluster["spec"].setdefault("taints", []).append(taint)
+
+
+def _remove(cluster: Json, key: str, effect: str = "") -> bool:
+    """Whether there was such a taint. No effect means any."""
+    taints = cluster["spec"].pop("taints", [])
+    if kept := [each for each in taints if each["key"] != key or effect not in ("", each["effect"])]:
+        cluster["spec"]["taints"] = kept
+    return len(kept) < len(taints)
+
+
+def _drained(cluster: Json) -> Json:
+    drained = deepcopy(cluster)
+    _add(drained, DRAIN, overwrite=True)
+    if not is_external(drained):
+        drained.pop("status", None)
+    return drained
+
+
+def _holders(client: Client, clusters: set[str]) -> set[Key]:
+    return {key for key, held in selections(client.items(DECISION)).items() if not clusters.isdisjoint(held)}
+
+
+def _shown(placements: set[Key]) -> str:
+    return output.shortened(sorted(map("/".join, placements)), most=5)

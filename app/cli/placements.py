@@ -1,0 +1,145 @@
+"""`berth explain`, `history`, `rebalance` and `wait`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from app.cli import output
+from app.cli.completion import names_of
+from app.cli.connection import connect
+from app.cli.errors import Failure
+from app.cli.options import DryRun, Format, Namespace, duration
+from app.cli.targets import OnePlacement, one_placement
+from app.cli.waiting import wait_until
+from app.client.hub import Client, segment
+from app.model.errors import quoted
+from app.model.kinds import CLUSTER, DECISION, PLACEMENT
+from app.model.names import DEFAULT_NAMESPACE, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
+from app.model.objects import Json, condition_of, dig
+
+EXPLAINED = 50
+PAGE = 500
+
+
+def route(name: str, namespace: str, action: str) -> str:
+    return f"/berth/v1/namespaces/{segment(namespace)}/placements/{segment(name)}/{action}"
+
+
+def pages_of(client: Client, name: str, namespace: str) -> list[Json]:
+    return client.items(DECISION, namespace, f"{PLACEMENT_LABEL}={name}")
+
+
+def explain(
+    arguments: OnePlacement,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this cluster.", autocompletion=names_of(CLUSTER))
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"Every cluster, not the first {EXPLAINED}.")
+    ] = False,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    format: Format = None,
+) -> None:
+    """Say why a placement has, or lacks, each cluster."""
+    name, client = one_placement(arguments), connect()
+    path, limit = route(name, namespace, "explain"), PAGE if everything else EXPLAINED
+    answer = client.request("GET", path, cluster=cluster, limit=limit)
+    while everything and answer.get("continue"):
+        page = client.request("GET", path, limit=limit, **{"continue": answer["continue"]})
+        answer |= {"clusters": answer["clusters"] + page["clusters"], "continue": page.get("continue")}
+    if format:
+        output.document(answer, format)
+        return
+
+    summary, clusters = answer["summary"], answer["clusters"]
+    funnel = " > ".join(f"{each['stage']} {each['count']}" for each in summary["funnel"])
+    output.fields(
+        [("Placement", f"{namespace}/{name}"), ("Outcome", summary["message"]), ("Clusters", funnel)]
+    )
+    if better := summary.get("rebalance"):
+        gains, loses = (output.shortened(better[field]) or "nothing" for field in ("gains", "loses"))
+        output.say(f"`berth rebalance` would gain {gains} and lose {loses}.")
+    weights = summary["weights"] if any(each.get("scores") for each in clusters) else {}
+    scored = [f"{prioritizer} x{weight}" for prioritizer, weight in weights.items()]
+    rows = [
+        [
+            each["name"],
+            each["selected"],
+            each.get("total"),
+            *(dig(each, "scores", prioritizer) for prioritizer in weights),
+            each["message"],
+        ]
+        for each in clusters
+    ]
+    if rows:
+        output.say()
+        output.table(["CLUSTER", "SELECTED", "SCORE", *scored, "WHY"], rows)
+    if answer.get("continue"):
+        output.note("There are more clusters. Add --all, or --cluster NAME.")
+
+
+def history(arguments: OnePlacement, namespace: Namespace = DEFAULT_NAMESPACE, format: Format = None) -> None:
+    """Show how a placement's clusters changed, and why, newest first."""
+    answer = connect().request("GET", route(one_placement(arguments), namespace, "history"))
+    if format:
+        output.document(answer, format)
+    elif answer["items"]:
+        show_history(answer["items"])
+    else:
+        output.note("Its clusters have not changed on this hub.")
+
+
+def show_history(entries: list[Json], indent: int = 0) -> None:
+    rows = (
+        [
+            each["time"],
+            output.shortened(each["gains"], each["gained"], most=5),
+            output.shortened(each["loses"], each["lost"], most=5),
+            each["cause"],
+        ]
+        for each in entries
+    )
+    output.table(["TIME", "GAINED", "LOST", "CAUSE"], rows, indent=indent)
+
+
+def rebalance(
+    arguments: OnePlacement, namespace: Namespace = DEFAULT_NAMESPACE, dry_run: DryRun = False
+) -> None:
+    """Choose a placement's clusters once with no preference for those that it has."""
+    name = one_placement(arguments)
+    answer = connect().request("POST", route(name, namespace, "rebalance"), dryRun="All" if dry_run else None)
+    moves = [f"{verb} {output.shortened(answer[verb])}" for verb in ("gains", "loses") if answer[verb]]
+    output.done(f"placement/{name} {'rebalanced: ' + '; '.join(moves) if moves else 'unchanged'}", dry_run)
+
+
+def wait(
+    arguments: OnePlacement,
+    until: Annotated[
+        str, typer.Option("--for", metavar="condition=TYPE[=STATUS]", help="What to wait for.")
+    ] = f"condition={SATISFIED}",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up. 0 looks once.")] = "30s",
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Wait until a placement is satisfied, for its current spec."""
+    name, seconds, client = one_placement(arguments), duration(timeout, "--timeout"), connect()
+    found = re.fullmatch(r"condition=([^=]+)(?:=(true|false))?", until, re.IGNORECASE)
+    types = [each for each in (SATISFIED, MISCONFIGURED) if found and each.lower() == found[1].lower()]
+    if not (found and types):
+        raise Failure(f"--for takes condition={SATISFIED} or condition={MISCONFIGURED}, not {quoted(until)}")
+    why = ""
+
+    def is_met() -> bool:
+        nonlocal why
+        placement = client.get(PLACEMENT, name, namespace)
+        condition = condition_of(placement, types[0]) or {}
+        if condition.get("observedGeneration") != placement["metadata"]["generation"]:
+            why = "it has not been scheduled yet"
+            return False
+        why = f"{condition['reason']}: {condition['message']}"
+        return bool(condition["status"] == (found[2] or "True").title())
+
+    if not wait_until(is_met, seconds, f"Waiting for placement/{name}"):
+        advice = f"See `berth explain placement {name} -n {namespace}`."
+        raise Failure(f"timed out after {timeout} waiting for placement/{name}: {why}", advice)
+    output.say(f"placement/{name} condition met")

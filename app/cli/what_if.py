@@ -1,0 +1,77 @@
+"""`berth what-if`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import output
+from app.cli.apply import post
+from app.cli.errors import Failure
+from app.cli.files import read_files
+from app.cli.options import Format, MaybeFiles, Namespace, Recursive, listed
+from app.cli.targets import targets_of
+from app.model.names import DEFAULT_NAMESPACE
+from app.model.objects import Json
+
+PATH = "/berth/v1/what-if"
+
+
+def what_if(
+    files: MaybeFiles = None,
+    delete: Annotated[
+        list[str] | None, typer.Option(metavar="KIND/NAME,...", help="Objects to think of as deleted.")
+    ] = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    recursive: Recursive = False,
+    format: Format = None,
+) -> None:
+    """Show what applying files, or deleting objects, would move. Nothing is stored."""
+    if not (files or delete):
+        raise Failure("give -f FILE, or --delete KIND/NAME")
+    manifests = read_files(files, recursive=recursive) if files else []
+    request = {
+        "apply": [manifest.body for manifest in manifests],
+        "delete": [_reference(each, namespace) for each in listed(delete)],
+        "namespace": namespace,
+    }
+    with output.progress("Working it out"):
+        answer = post(manifests, PATH, request)
+    if format:
+        output.document(answer, format)
+        return
+    if answer["placements"]:
+        show_moves(answer["placements"])
+    else:
+        output.say("No placement would change.")
+    if rows := [row for quota in answer["quotas"] for row in _quota_rows(quota)]:
+        output.say()
+        output.table(["QUOTA", "RESOURCE", "USED NOW", "WOULD BE", "HARD"], rows)
+
+
+def show_moves(placements: list[Json]) -> None:
+    rows = (
+        [
+            each["namespace"],
+            each["name"],
+            output.shortened(each["gains"], most=5),
+            output.shortened(each["loses"], most=5),
+            each["satisfied"],
+            each["reason"],
+        ]
+        for each in placements
+    )
+    output.table(["NAMESPACE", "PLACEMENT", "GAINS", "LOSES", "SATISFIED", "REASON"], rows)
+
+
+def _reference(text: str, namespace: str) -> Json:
+    (target, *others) = targets_of([text])
+    if target.name is None or others:
+        raise Failure("--delete takes KIND/NAME, as in cluster/oslo")
+    if len(target.kinds) > 1:
+        raise Failure(f"say which kind of quota: {', '.join(kind.singular for kind in target.kinds)}")
+    kind = target.kinds[0]
+    return {"kind": kind.name, "name": target.name, **({"namespace": namespace} if kind.namespaced else {})}
+
+
+def _quota_rows(quota: Json) -> list[list[object]]:
+    return []
