@@ -11,8 +11,10 @@ import time
 from typing import NamedTuple
 
 from app.model.errors import AlreadyExists, Forbidden, NotFound, Unauthorized
-from app.model.kinds import TOKEN
+from app.model.kinds import NAMESPACE, TOKEN
 from app.model.objects import Json
+from app.model.times import timestamp
+from app.model.token import TokenRequest
 from app.store.records import Objects, Record
 from app.store.transaction import Transaction
 
@@ -80,6 +82,21 @@ def mint(tx: Transaction, spec: Json) -> str:
     token = f"berth_{secrets.token_urlsafe(32)}"
     _put(tx, "", token, spec)
     return token
+
+
+def create(tx: Transaction, request: TokenRequest) -> Json:
+    """What its holder is told, the secret included."""
+    for namespace in request.namespaces or ():
+        if not tx.get(NAMESPACE, "", namespace):
+            tx.warnings.append(f"there is no namespace {namespace} yet")
+    return {"token": mint(tx, request.spec(tx.now)), **described(tx.changes[-1].record)}
+
+
+def described(token: Record) -> Json:
+    shown = {**token.body["spec"], "createdAt": token.body["metadata"]["creationTimestamp"]}
+    if expires := shown.pop("expires", None):
+        shown["expiresAt"] = timestamp(expires)
+    return shown
 
 
 def revoke(tx: Transaction, name: str) -> None:

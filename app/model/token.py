@@ -1,14 +1,16 @@
-"""What it takes to make a token. The REST route and `berth token create --direct` both check it here."""
+"""What it takes to make a token."""
 
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, ValidationError, model_validator
 
 from app.model.base import INT_OR_STRING, Model, checked, problem
+from app.model.errors import Invalid
 from app.model.names import dns_label_problem
 from app.model.objects import Json
 from app.model.times import parse_duration
+from app.model.validation import cause_of
 
 Role = Literal["admin", "viewer", "tenant", "agent"]
 LONGEST_LIFE = 3650 * 86400
@@ -74,3 +76,10 @@ class TokenRequest(Model):
             "expires": self.expires_in and now + self.expires_in,
         }
         return {field: value for field, value in spec.items() if value}
+
+
+def token_request(body: Json) -> TokenRequest:
+    try:
+        return TokenRequest.model_validate(body)
+    except ValidationError as error:
+        raise Invalid.named("Token", "", str(body.get("name")), list(map(cause_of, error.errors()))) from None

@@ -10,12 +10,8 @@ from app.api.call import Call, allowed
 from app.api.responses import json_response
 from app.model.base import Model
 from app.model.errors import BadRequest
-from app.model.kinds import NAMESPACE
 from app.model.objects import Json
-from app.model.times import timestamp
 from app.model.token import Role, TokenRequest
-from app.store.records import Record
-from app.store.transaction import Transaction
 
 router = APIRouter(prefix="/berth/v1/tokens", tags=["Access"])
 
@@ -38,13 +34,6 @@ class TokenList(Model):
     items: list[Token]
 
 
-def _shown(record: Record) -> Json:
-    shown = {**record.body["spec"], "createdAt": record.body["metadata"]["creationTimestamp"]}
-    if expires := shown.pop("expires", None):
-        shown["expiresAt"] = timestamp(expires)
-    return shown
-
-
 def _is_dry_run(value: str | None) -> bool:
     if value not in (None, "All"):
         raise BadRequest('dryRun must be "All"')
@@ -56,22 +45,15 @@ async def create_token(
     call: Annotated[Call, allowed("create", "tokens")], request: TokenRequest, dryRun: str | None = None
 ) -> Response:
     """The secret is in this answer alone: the hub keeps only its hash. A dry run's is empty."""
-
-    def mint(tx: Transaction) -> Json:
-        for namespace in request.namespaces or ():
-            if not tx.get(NAMESPACE, "", namespace):
-                tx.warnings.append(f"there is no namespace {namespace} yet")
-        secret = tokens.mint(tx, request.spec(tx.now))
-        return {"token": "" if dry_run else secret, **_shown(tx.changes[-1].record)}
-
     dry_run = _is_dry_run(dryRun)
-    return json_response(await call.write(mint, dry_run=dry_run), 201, {"Cache-Control": "no-store"})
+    made = await call.write(lambda tx: tokens.create(tx, request), dry_run=dry_run)
+    return json_response({**made, "token": ""} if dry_run else made, 201, {"Cache-Control": "no-store"})
 
 
 @router.get("", response_model=TokenList)
 async def list_tokens(call: Annotated[Call, allowed("list", "tokens")]) -> Response:
     """The tokens that are valid now, by name, without their secrets."""
-    items = map(_shown, tokens.live_tokens(call.store.mirror.objects, time.time()))
+    items = map(tokens.described, tokens.live_tokens(call.store.mirror.objects, time.time()))
     return json_response({"items": sorted(items, key=lambda item: item["name"])})
 
 
