@@ -104,15 +104,19 @@ def test_the_token_commands(shared_hub, tmp_path):
     kubeconfig = tmp_path / "kubeconfig"
     kubeconfig.write_text(run(shared_hub, *create, "--expires-in", "90d", "-o", "kubeconfig"))
     assert read_kubeconfig(kubeconfig).authority == shared_hub.credentials.authority
-    assert "may not list tokens" in run(shared_hub, "token", "list", f"--kubeconfig={kubeconfig}", succeeds=False)
+    assert "may not list tokens" in run(
+        shared_hub, "token", "list", f"--kubeconfig={kubeconfig}", succeeds=False
+    )
     assert "already exists" in run(shared_hub, *create, succeeds=False)
-    assert ["ci", "tenant", "default"] in [row.split()[:3] for row in run(shared_hub, "token", "list").splitlines()]
+    assert ["ci", "tenant", "default"] in [
+        row.split()[:3] for row in run(shared_hub, "token", "list").splitlines()
+    ]
     assert run(shared_hub, "token", "revoke", "ci") == "token/ci revoked\n"
     assert "berth token list" in run(shared_hub, "token", "revoke", "ci", succeeds=False)
 
 
 def rescued(hub, name, *flags):
-    return hub.cli("token", "create", name, "--role=admin", *flags).stdout.strip()
+    return run(hub, "token", "create", name, "--role=admin", *map(str, flags)).strip()
 
 
 def test_the_database_url_is_enough_to_make_an_admin_token(shared_hub):
