@@ -63,7 +63,7 @@ class Entry:
 
 
 def entries_of(objects: list[Json], namespace: str | None = None) -> list[Entry]:
-    """`namespace` is for the objects that name none. At least one object is of a served kind."""
+    """`namespace` is for the objects that name none. Objects that are all skipped are refused."""
     entries = [Entry(index, given) for index, given in enumerate(objects)]
     seen: dict[tuple[Kind, str, str], Entry] = {}
     for entry in entries:
@@ -77,9 +77,9 @@ def entries_of(objects: list[Json], namespace: str | None = None) -> list[Entry]
             if entry.repeats and first.body != entry.body:
                 why = "an earlier object of this name differs from this one; keep one of them"
                 raise Invalid.of(kind, entry.name, Cause.invalid("metadata.name", entry.name, why))
-    if not seen:
+    if objects and not seen:
         kinds = ", ".join(sorted({each["kind"][:100] for each in objects})[:10])
-        raise BadRequest(f"nothing here is of a kind that Berth serves: {kinds or 'there are no objects'}")
+        raise BadRequest(f"nothing here is of a kind that Berth serves: {kinds}")
     return entries
 
 

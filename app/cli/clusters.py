@@ -12,7 +12,7 @@ from app.cli.edits import Edit, Everything, Overwrite, change_all, split_changes
 from app.cli.errors import Failure
 from app.cli.options import DryRun, Selector, duration, listed
 from app.cli.tables import selections, taint_text
-from app.cli.targets import Found, Target, argument, find_to_change, names_in
+from app.cli.targets import Found, argument, find_to_change, names_in, targets_named
 from app.cli.waiting import wait_until
 from app.client.hub import Client
 from app.model.cluster_health import is_external
@@ -134,13 +134,13 @@ def drain(
 def _clusters(
     client: Client, arguments: list[str] | None, selector: str | None, everything: bool = False
 ) -> list[Found]:
-    names = list(dict.fromkeys(names_in(arguments or [], CLUSTER)))
+    names = names_in(arguments or [], CLUSTER)
     if not (names or selector or everything):
         raise Failure("name a cluster, or give --selector", "See `berth get clusters`.")
     return [
         each
-        for name in names or [None]
-        for each in find_to_change(client, Target((CLUSTER,), name), "", selector, everything)
+        for target in targets_named((CLUSTER,), names)
+        for each in find_to_change(client, target, "", selector, everything)
     ]
 
 

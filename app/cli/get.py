@@ -132,7 +132,7 @@ def _within_set(client: Client, name: str, targets: list[Target], selector: str 
 
 def _watch(client: Client, target: Target, namespace: str, selector: str | None, printer: Printer) -> None:
     by_name = None if target.name is None else f"metadata.name={target.name}"
-    streams = {
+    streams: dict[Kind, tuple[str, Json]] = {
         kind: (namespace, {"labelSelector": selector, "fieldSelector": by_name}) for kind in target.kinds
     }
     if printer.joined_kind:

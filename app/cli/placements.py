@@ -57,7 +57,7 @@ def explain(
     output.fields(
         [("Placement", f"{namespace}/{name}"), ("Outcome", summary["message"]), ("Clusters", funnel)]
     )
-    if better := summary.get("rebalance"):
+    if better := summary["rebalance"]:
         gains, loses = (output.shortened(better[field]) or "nothing" for field in ("gains", "loses"))
         output.say(f"`berth rebalance` would gain {gains} and lose {loses}.")
     weights = summary["weights"] if any(each.get("scores") for each in clusters) else {}

@@ -92,12 +92,17 @@ def kinds_named(word: str) -> tuple[Kind, ...]:
     raise Failure(f"there is no kind {quoted(word)}", advice)
 
 
+def targets_named(kinds: tuple[Kind, ...], names: list[str]) -> list[Target]:
+    """No names means the whole kind."""
+    return [Target(kinds, name) for name in dict.fromkeys(names)] or [Target(kinds)]
+
+
 def targets_of(arguments: list[str]) -> list[Target]:
     if not arguments:
         raise Failure("name a kind", f"The kinds are {USUAL_WORDS}.")
     first, *names = arguments
     if "/" not in first:
-        return [Target(kinds_named(word), name) for word in first.split(",") for name in names or [None]]
+        return [target for word in first.split(",") for target in targets_named(kinds_named(word), names)]
     if not all("/" in each for each in names):
         raise Failure("write either KIND NAME..., or KIND/NAME for every object")
     return [Target(kinds_named(word), name) for word, _, name in (each.partition("/") for each in arguments)]
@@ -138,8 +143,21 @@ def find(client: Client, target: Target, namespace: str, selector: str | None = 
                 raise
             refusals.append(error)
     if len(refusals) == len(target.kinds):
+        _require_namespace(client, target, namespace)
         raise refusals[0]
+    if not found:
+        _require_namespace(client, target, namespace)
     return found
+
+
+def _require_namespace(client: Client, target: Target, namespace: str) -> None:
+    """The hub lists nothing for a mistyped namespace, which would pass for an empty one."""
+    try:
+        if namespace and target.kinds[0].namespaced:
+            client.get(kinds.NAMESPACE, namespace)
+    except HubError as error:
+        if error.code != 403:
+            raise
 
 
 def find_to_change(

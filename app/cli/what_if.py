@@ -36,6 +36,8 @@ def what_if(
     }
     with output.progress("Working it out"):
         answer = post(manifests, PATH, request)
+    for warning in answer["warnings"]:
+        output.warn(warning)
     if format:
         output.document(answer, format)
         return
@@ -55,12 +57,16 @@ def show_moves(placements: list[Json]) -> None:
             each["name"],
             output.shortened(each["gains"], most=5),
             output.shortened(each["loses"], most=5),
+            each["selected"],
+            "all" if each["wanted"] is None else each["wanted"],
             each["satisfied"],
             each["reason"],
         ]
         for each in placements
     )
-    output.table(["NAMESPACE", "PLACEMENT", "GAINS", "LOSES", "SATISFIED", "REASON"], rows)
+    output.table(
+        ["NAMESPACE", "PLACEMENT", "GAINS", "LOSES", "SELECTED", "WANTED", "SATISFIED", "REASON"], rows
+    )
 
 
 def _reference(text: str, namespace: str) -> Json:
@@ -74,4 +80,8 @@ def _reference(text: str, namespace: str) -> Json:
 
 
 def _quota_rows(quota: Json) -> list[list[object]]:
-    return []
+    name = f"{quota['kind'].lower()}/{quota['name']}" + (
+        f" in {quota['namespace']}" if quota["namespace"] else ""
+    )
+    before, after = quota["usedBefore"], quota["used"]
+    return [[name, key, before.get(key), after.get(key), quota["hard"].get(key)] for key in before | after]
