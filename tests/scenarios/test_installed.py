@@ -1,0 +1,28 @@
+"""The wheel has all that `berth serve` needs, and the example fleet schedules as its comments say."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import httpx
+
+from tests.harness import eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_wheel_serves_the_example_fleet_away_from_the_checkout(start_hub, tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("berth-*.whl"))).extractall(tmp_path / "site")
+    monkeypatch.chdir(tmp_path / "site")  # `python -m app` looks here first
+
+    hub = start_hub(f"--apply={ROOT / 'examples' / 'fleet.yaml'}", health_checks=True)
+    assert list(Path("app/_migrations/versions").glob("*.py"))
+    assert Path("app/dashboard/static/index.html").read_text() == httpx.get(hub.url).text
+
+    hub.expect("payments", ["frankfurt-1", "frankfurt-2"], "shop")
+    hub.expect("checkout", ["staging-eu", "staging-us", "store-lisbon", "store-osaka"], "shop")
+    eventually(lambda: (len(hub.selected("monitoring")), len(hub.selected("storefront", "shop"))), (12, 3))
+    eventually(lambda: hub.condition("training", "research").get("reason"), "QuotaExceeded")
