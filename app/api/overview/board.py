@@ -70,6 +70,7 @@ class Board:
         self.clusters = Rows(store.mirror, CLUSTER, cluster_row, self.pace)
         self.placements = Rows(store.mirror, PLACEMENT, placement_row, self.pace)
         self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+        self._unwell: tuple[object, dict[str, list[str]]] = None, {}
         self._brake: bool | None = None
         self._brake_expires = 0.0
         self._changes, self._changed = 0, asyncio.Event()
@@ -130,6 +131,17 @@ class Board:
                 self._slots.popitem(last=False)
         self._slots.move_to_end(key)
         return self._slots[key]
+
+    async def unwell(self) -> dict[str, list[str]]:
+        """The names of the clusters in each health but "available". All scopes share it."""
+        rows = await self.clusters.current()
+        if self._unwell[0] is not rows:
+            names: dict[str, list[str]] = {"unavailable": [], "unreachable": [], "pending": []}
+            for row in rows.values():
+                if row.health in names:
+                    names[row.health].append(row.name)
+            self._unwell = rows, names
+        return self._unwell[1]
 
     async def brake(self) -> bool:
         """It is outside the log, so it is asked for: now and then, and by one request while the others go on."""

@@ -9,10 +9,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 SLICE_SECONDS = 0.003
+REST_SECONDS = 0.005
 
 
 class Pace:
-    """All builds share one slice of time, and then leave the event loop to others for as long."""
+    """All builds share one slice of time, and then leave the event loop to others for a while."""
 
     def __init__(self) -> None:
         self._queue = asyncio.Lock()
@@ -22,7 +23,7 @@ class Pace:
         """Call it before each short piece of work."""
         async with self._queue:
             if time.monotonic() >= self._slice_ends:
-                await asyncio.sleep(SLICE_SECONDS)
+                await asyncio.sleep(REST_SECONDS)
                 self._slice_ends = time.monotonic() + SLICE_SECONDS
 
     async def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:

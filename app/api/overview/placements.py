@@ -31,8 +31,16 @@ _SORT_KEYS: dict[str, Callable[[PlacementRow], Any]] = {
 
 async def visible_placements(scene: Scene) -> list[PlacementRow]:
     """By namespace and name."""
-    rows, view = (await scene.board.placements.current()).values(), scene.view()
-    return list(rows) if view.everything else [row for row in rows if row.namespace in view.namespaces]
+    rows, view = await scene.board.placements.current(), scene.view()
+    if view.everything:
+        return list(rows.values())
+    objects = scene.store.mirror.objects
+    keys = (
+        record.key
+        for namespace in sorted(view.namespaces)
+        for record in objects.ordered(PLACEMENT, namespace)
+    )
+    return [rows[key] for key in keys if key in rows]
 
 
 def item_of(row: PlacementRow) -> Json:

@@ -1,14 +1,13 @@
 """The table of cluster sets, and their quota status cut to a bounded size."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 from app.api.access.view import View
 from app.api.berth.quota import set_quota_status
 from app.api.overview.board import Scene
-from app.api.overview.clusters import HEALTHS, visible_clusters
 from app.api.overview.quotas import fullest
-from app.api.overview.rows import ClusterRow
 from app.api.overview.shapes import SetQuery
 from app.api.overview.tables import has_words, page_of
 from app.model.errors import NotFound
@@ -37,15 +36,10 @@ class Sets(NamedTuple):
     """For the sets that have a quota."""
 
     @classmethod
-    def of(cls, clusters: list[ClusterRow], state: State, view: View) -> "Sets":
-        members = {
-            name: state.fleet.members[name] for name in sorted(filter(view.cluster_set, state.fleet.sets))
-        }
-        rows = [row for row in clusters if row.health != "available"]
-        unwell = {
-            health: state.fleet.bits(row.name for row in rows if row.health == health)
-            for health in HEALTHS[:-1]
-        }
+    def of(cls, unwell_names: dict[str, list[str]], state: State, view: View) -> "Sets":
+        fleet = state.fleet
+        members = {name: fleet.members[name] for name in sorted(filter(view.cluster_set, fleet.sets))}
+        unwell = {health: fleet.bits(names) for health, names in unwell_names.items()}
         shares: dict[str, tuple[float, str]] = {}
         for quota in filter(None, map(view.record, state.objects.each(SET_QUOTA))):
             name, status = quota.body["spec"]["clusterSet"], quota.body.get("status", {})
@@ -56,9 +50,16 @@ class Sets(NamedTuple):
     def size(self, name: str) -> int:
         return self.members[name].bit_count()
 
-    def health(self, name: str) -> Json:
-        unwell = {health: (bits & self.members[name]).bit_count() for health, bits in self.unwell.items()}
-        return {"total": self.size(name), "available": self.size(name) - sum(unwell.values()), **unwell}
+    def health(self, *names: str) -> Json:
+        """The counts over the members of these sets."""
+        members = reduce(or_, (self.members[name] for name in names), 0)
+        unwell = {health: (bits & members).bit_count() for health, bits in self.unwell.items()}
+        total = members.bit_count()
+        return {"total": total, "available": total - sum(unwell.values()), **unwell}
+
+
+async def visible_sets(scene: Scene) -> Sets:
+    return await scene.look(partial(Sets.of, await scene.board.unwell()))
 
 
 def _bound(state: State, view: View, name: str, most: int) -> Json:
@@ -84,8 +85,7 @@ def _summary(sets: Sets, status: Json, most_quotas: int) -> tuple[Json, list[Jso
     }, quotas
 
 
-async def summaries(scene: Scene, clusters: list[ClusterRow]) -> Json:
-    sets = await scene.look(partial(Sets.of, clusters))
+async def summaries(scene: Scene, sets: Sets) -> Json:
     names = sorted(sets.members, key=lambda name: (name not in sets.fullest, -sets.size(name)))
 
     def summary(state: State, view: View, name: str) -> Json | None:
@@ -98,7 +98,7 @@ async def summaries(scene: Scene, clusters: list[ClusterRow]) -> Json:
 
 
 async def table(scene: Scene, query: SetQuery) -> Json:
-    sets = await scene.look(partial(Sets.of, await visible_clusters(scene)))
+    sets = await visible_sets(scene)
     names = list(filter(has_words(query.search), sets.members))
     keys: dict[str, list[float]] = {
         "clusters": [sets.size(name) for name in names],
@@ -119,14 +119,14 @@ async def table(scene: Scene, query: SetQuery) -> Json:
 
 
 async def detail(scene: Scene, name: str) -> Json:
-    return await scene.look(partial(_detail, name, await visible_clusters(scene, name)))
+    return await scene.look(partial(_detail, name, await scene.board.unwell()))
 
 
-def _detail(name: str, clusters: list[ClusterRow], state: State, view: View) -> Json:
+def _detail(name: str, unwell: dict[str, list[str]], state: State, view: View) -> Json:
     if name not in state.fleet.sets or not view.cluster_set(name):
         raise NotFound.of(CLUSTER_SET, name)
     status = set_quota_status(state, name, view, most_waiting=MOST_LISTED)
-    summary, quotas = _summary(Sets.of(clusters, state, view), status, MOST_LISTED)
+    summary, quotas = _summary(Sets.of(unwell, state, view), status, MOST_LISTED)
     for shown, quota in zip(summary["quotas"], quotas, strict=True):
         shares = [(fullest(quota["hard"], each["status"]["used"])[0], each) for each in quota["namespaces"]]
         using = [each for share, each in sorted(shares, key=lambda pair: -pair[0]) if share]

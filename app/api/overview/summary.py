@@ -3,7 +3,6 @@
 from app.api.berth.history import shown
 from app.api.overview import sets
 from app.api.overview.board import Scene
-from app.api.overview.clusters import HEALTHS, visible_clusters
 from app.api.overview.placements import STATES, item_of, visible_placements
 from app.api.overview.tables import counts_of
 from app.model.kinds import PLACEMENT
@@ -14,13 +13,13 @@ MOST_LISTED = 20
 
 
 async def overview(scene: Scene, brake: bool) -> Json:
-    clusters, placements = await visible_clusters(scene), await visible_placements(scene)
-    cluster_sets, changes = await sets.summaries(scene, clusters), await _latest_changes(scene)
+    visible, placements = await sets.visible_sets(scene), await visible_placements(scene)
+    cluster_sets, changes = await sets.summaries(scene, visible), await _latest_changes(scene)
     await scene.pace.wait()
     troubled = [row for row in placements if row.state in ("misconfigured", "unsatisfied")]
     troubled.sort(key=lambda row: row.state != "misconfigured")
     return {
-        "clusters": counts_of([row.health for row in clusters], HEALTHS),
+        "clusters": visible.health(*visible.members),
         "placements": counts_of([row.state for row in placements], STATES),
         "decisions": sum([row.selected for row in placements]),
         "brake": brake,

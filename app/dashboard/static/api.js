@@ -21,14 +21,14 @@ export function withQuery(path, parameters = {}) {
 }
 
 /** `known` is the last `{etag, data}` of this path, and is what comes back when nothing has changed. */
-export async function call(path, { method = "GET", body, known } = {}) {
+export async function call(path, { method = "GET", body, known, root = "berth/v1" } = {}) {
   const headers = { Accept: "application/json" };
   if (known?.etag) headers["If-None-Match"] = known.etag;
   if (method !== "GET") headers["Content-Type"] = "application/json";
   let response, text;
   try {
     const signal = AbortSignal.timeout(TIMEOUT_MS);
-    response = await fetch(`berth/v1/${path}`, { method, headers, body: JSON.stringify(body), cache: "no-store", signal });
+    response = await fetch(`${root}/${path}`, { method, headers, body: JSON.stringify(body), cache: "no-store", signal });
     text = await response.text();
   } catch {
     throw new HubError(0, "The hub does not answer.");

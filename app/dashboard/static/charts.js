@@ -1,7 +1,7 @@
 // Bars. Each has its numbers in words beside it.
 
 import { h } from "./dom.js";
-import { amount, number, percent, quantity, sentence } from "./format.js";
+import { amount, number, percent, quantity } from "./format.js";
 import { icon } from "./icons.js";
 import { none } from "./parts.js";
 
@@ -80,7 +80,7 @@ export function funnel(stages) {
     return h(
       "li",
       { key: stage },
-      h("span.stage", sentence(stage)),
+      h("span.stage", stage),
       h(
         "span.bar",
         { "aria-hidden": "true" },

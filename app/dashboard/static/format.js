@@ -8,6 +8,9 @@ export const number = (value) => numbers.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** "QuotaExceeded" as "Quota exceeded". */
+export const words = (reason) => reason.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+
 /** Never 0% for something, nor 100% for less than all. */
 export function percent(share) {
   if (share > 0 && share < 0.01) return "<1%";

@@ -18,6 +18,7 @@ export const note = (...text) => h("p.note", text);
 export const clusterLink = (name) => h("a.name", { href: href(`clusters/${name}`) }, name);
 export const setLink = (name) => h("a.name", { href: href(`sets/${name}`) }, name);
 export const namespaceLink = (namespace) => h("a.name", { href: href("placements", { namespace }) }, namespace);
+export const namespaceChip = (namespace) => h("a.chip", { href: href("placements", { namespace }) }, namespace);
 
 export function placementLink({ namespace, name }) {
   return h("a.name", { href: href(`placements/${namespace}/${name}`) }, h("span.scope", `${namespace}/`), name);

@@ -45,11 +45,15 @@ export function pagerBar(text, turns) {
   return h("nav.pager", { "aria-label": "Pages" }, h("span", text), turns.map(link));
 }
 
-export function searchBox(label, placeholder, parameter = "search") {
+/** With `whole`, it waits for Enter, since a part of the text would find nothing. */
+export function searchBox(label, placeholder, { parameter = "search", whole = false } = {}) {
   const value = currentRoute().query[parameter] ?? "";
-  const oninput = (event) => refine({ [parameter]: event.target.value });
-  const input = { type: "search", "aria-label": label, placeholder, value, oninput, spellcheck: "false", autocomplete: "off" };
-  return h("label.search", icon("search"), h("input", input), h("kbd", { "aria-hidden": "true" }, "/"));
+  const onchange = (event) => refine({ [parameter]: event.target.value });
+  const oninput = (event) => {
+    if (!whole || !event.target.value) onchange(event);
+  };
+  const input = { type: "search", "aria-label": label, placeholder, value, spellcheck: "false", autocomplete: "off" };
+  return h("label.search", icon("search"), h("input", { ...input, oninput, onchange: whole ? onchange : null }), h("kbd", { "aria-hidden": "true" }, "/"));
 }
 
 /** Narrows a table to one state, and says how many rows each state has. */

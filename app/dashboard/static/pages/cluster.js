@@ -1,10 +1,12 @@
-import { withQuery } from "../api.js";
+import { call, withQuery } from "../api.js";
 import { meters } from "../charts.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { ago, badge, card, chips, empty, facts, heading, healthBadge, labelChip, none, note, notice, setLink, taintChip } from "../parts.js";
 import { placementTable } from "./placements.js";
 import { Prediction } from "./prediction.js";
+
+const DRAIN = { key: "berth.dev/drain", effect: "NoSelect" };
 
 let drain;
 
@@ -41,13 +43,22 @@ export function view({ cluster, placements }, route) {
         card("Placements here", count(placements.total, "placement"), placementTable(placements, route, empty("No placement has selected this cluster."))),
         card(
           "What if this cluster were drained?",
-          drain.button("Simulate a drain", () => ({ delete: [{ kind: "ManagedCluster", name }] })),
-          drain.view("No placement would move.") ?? note("See which placements would move where, and which would be left short. Nothing is changed."),
+          drain.button("Simulate a drain", () => drained(name)),
+          drain.view("No placement would move. One that tolerates the drain stays.") ?? note("See which placements would move where, and which would be left short. Nothing is changed."),
         ),
       ),
       h("div.stack", details(cluster), pairs("Claims", cluster.claims), pairs("Annotations", cluster.annotations)),
     ),
   ];
+}
+
+/** The change that `berth drain` makes. */
+async function drained(name) {
+  const { data } = await call(`managedclusters/${name}`, { root: "apis/cluster.open-cluster-management.io/v1" });
+  const taints = [...(data.spec.taints ?? []).filter((taint) => taint.key !== DRAIN.key), DRAIN];
+  // An apply takes the status of an external cluster, and warns about that of any other.
+  const status = data.metadata.annotations?.["berth.dev/health"] === "external" ? data.status : undefined;
+  return { apply: [{ ...data, status, spec: { ...data.spec, taints } }] };
 }
 
 function details({ clusterSets, labels, taints, version, urls, created }) {

@@ -9,7 +9,15 @@ import { clusterFilters, clustersHeading, noCluster } from "./clusters.js";
 
 /** The most clusters for each size of tile. */
 const SIZES = [[120, "named"], [1500, "medium"], [Infinity, "small"]];
-const LEVELS = [["free", "0%"], ["low", "Under 50%"], ["half", "50–84%"], ["high", "85–100%"], ["over", "Over 100%"], ["unknown", "Not reported"]];
+/** The highest percentage of each level. */
+const LEVELS = [
+  [0, "free", "0%"],
+  [24, "low", "1–24%"],
+  [49, "some", "25–49%"],
+  [84, "half", "50–84%"],
+  [100, "high", "85–100%"],
+  [Infinity, "over", "Over 100%"],
+];
 
 // Describing 10,000 tiles takes a while, so it is done once for each answer.
 const drawn = new WeakMap();
@@ -44,12 +52,12 @@ export function view({ map }, route, refusals) {
 }
 
 function levelOf(percentage) {
-  if (percentage == null) return "unknown";
-  return percentage > 100 ? "over" : percentage >= 85 ? "high" : percentage >= 50 ? "half" : percentage ? "low" : "free";
+  return percentage == null ? "unknown" : LEVELS.find(([most]) => percentage <= most)[1];
 }
 
 function legend(colorBy) {
-  const entries = colorBy === "health" ? Object.keys(HEALTH).map((health) => [health, sentence(health)]) : LEVELS;
+  const levels = [...LEVELS.map((level) => level.slice(1)), ["unknown", "Not reported"]];
+  const entries = colorBy === "health" ? Object.keys(HEALTH).map((health) => [health, sentence(health)]) : levels;
   return h("div.legend", entries.map(([level, text]) => h("span", h("i.tile", { class: level }), text)));
 }
 

@@ -3,7 +3,7 @@
 import { withQuery } from "../api.js";
 import { funnel, scoreBar } from "../charts.js";
 import { h } from "../dom.js";
-import { count, number, quantity, sentence } from "../format.js";
+import { count, number, quantity, sentence, words } from "../format.js";
 import { ago, badge, card, chips, clusterLink, empty, facts, heading, moves, none, note, notice, setLink, stateBadge, STATES } from "../parts.js";
 import { href } from "../route.js";
 import { pagerBar, searchBox, table } from "../table.js";
@@ -12,6 +12,14 @@ import { selectedOf } from "./placements.js";
 const PAGE_SIZE = 25;
 const MOST_CHANGES = 10;
 const SERIES = 6;
+const STAGES = {
+  clusters: "Clusters",
+  candidates: "Accepted, in its sets",
+  predicates: "Match its predicates",
+  taints: "Taints tolerated",
+  room: "Have room",
+  selected: "Selected",
+};
 
 export const title = ({ parts }) => `${parts[1]}/${parts[2]}`;
 
@@ -34,13 +42,13 @@ export function view({ placement, explanation, history }, route, refusals) {
       status: stateBadge(state),
       about: !message && summary.message,
     }),
-    message && notice(STATES[state], placement.reason && h("b", `${placement.reason}: `), message),
+    message && notice(STATES[state], placement.reason && h("b", `${words(placement.reason)}: `), message),
     h(
       "div.columns.wide-first.level",
       card(
         "From candidates to selected",
         `${selectedOf(placement)} selected`,
-        h("div.body", funnel(summary.funnel)),
+        h("div.body", funnel(summary.funnel.map(({ stage, count }) => ({ stage: STAGES[stage] ?? stage, count })))),
         summary.rebalance && rebalance(placement, summary.rebalance),
       ),
       request(placement),
@@ -84,7 +92,7 @@ function clusters(explanation, { query }, refusal) {
   }));
   const columns = [
     { title: "Cluster", cell: (row) => clusterLink(row.name) },
-    { title: "Outcome", cell: (row) => (row.selected ? badge("good", "Selected") : badge("out", row.reason.replace(/(?<=[a-z])[A-Z]/g, (c) => ` ${c.toLowerCase()}`))) },
+    { title: "Outcome", cell: (row) => (row.selected ? badge("good", "Selected") : badge("out", words(row.reason))) },
     { title: "Why", cell: (row) => h("p.reason", { title: row.message }, sentence(row.message)) },
     ...scores,
     { title: "Total", numeric: true, cell: (row) => row.total != null && h("b", number(row.total)) },
@@ -92,7 +100,7 @@ function clusters(explanation, { query }, refusal) {
   const turns = [["First", query.continue && {}], ["Next", explanation.continue && { continue: explanation.continue }]];
   return card(
     "Every cluster, and why",
-    searchBox("Explain one cluster", "A cluster's full name", "cluster"),
+    searchBox("Explain one cluster", "A cluster's name, then Enter", { parameter: "cluster", whole: true }),
     rows.length ? table(columns, rows, (row) => row.name) : refusal ? empty(sentence(refusal.message)) : empty("There are no clusters yet.", "berth create cluster NAME"),
     !refusal && turns.some(([, changes]) => changes) && pagerBar("Selected first, then by rank", turns),
   );

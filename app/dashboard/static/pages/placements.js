@@ -29,7 +29,7 @@ export function view({ placements }, route, refusals) {
       "section.card",
       h(
         "div.toolbar",
-        searchBox("Search placements", "Namespace, name or reason, or labels such as app=shop"),
+        searchBox("Search placements", "Name or reason, or labels such as app=shop"),
         activeFilter("namespace", "Namespace"),
         stateFilter("state", STATES, placements.counts),
       ),

@@ -2,7 +2,7 @@ import { withQuery } from "../api.js";
 import { meter, meters, swatch } from "../charts.js";
 import { h } from "../dom.js";
 import { amount, count, number, quantity } from "../format.js";
-import { badge, card, chips, empty, figure, heading, namespaceLink, none, note, placementLink } from "../parts.js";
+import { badge, card, chips, empty, figure, heading, namespaceChip, namespaceLink, none, note, placementLink } from "../parts.js";
 import { href } from "../route.js";
 import { table } from "../table.js";
 import { clusterFilters, clusterTable } from "./clusters.js";
@@ -37,14 +37,13 @@ export function view({ set, members }, route, refusals) {
       figure("Waiting", number(set.waitingCount), "held back for lack of room"),
     ),
     h(
-      "div.columns.wide-first.level",
+      "div.columns.wide-first",
       h(
         "div.stack",
         set.quotas.map(quotaCard),
         !set.quotas.length && card("Quota", null, empty("This set has no quota.", `berth create quota ${name} --clusterset ${name} --hard=requests.cpu=100`)),
-        card("Reserved of allocatable", null, h("div.body.spread", capacity(set))),
       ),
-      h("div.stack", waiting(set), bound(set)),
+      h("div.stack", waiting(set), card("Reserved of allocatable", null, h("div.body", capacity(set))), bound(set)),
     ),
     card("Members", null, clusterFilters(members.counts, refusals.members), clusterTable(members, route, empty("The set has no members.", `berth clusterset set ${name} --clusters NAME`))),
   ];
@@ -88,10 +87,9 @@ function waiting({ waiting, waitingCount }) {
 }
 
 function bound({ clusterSet, namespaces, namespaceCount }) {
-  const links = namespaces.map((namespace) => h("a.chip", { href: href("placements", { namespace }) }, namespace));
   return card(
     "Bound namespaces",
     null,
-    namespaceCount ? h("div.body", chips(links, namespaceCount)) : empty("No namespace can use this set.", `berth clusterset bind ${clusterSet} --namespace NAMESPACE`),
+    namespaceCount ? h("div.body", chips(namespaces.map(namespaceChip), namespaceCount)) : empty("No namespace can use this set.", `berth clusterset bind ${clusterSet} --namespace NAMESPACE`),
   );
 }

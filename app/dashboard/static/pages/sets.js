@@ -2,18 +2,15 @@ import { withQuery } from "../api.js";
 import { shareBar, stateBar } from "../charts.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { badge, chips, empty, heading, HEALTH, namespaceLink, none, setLink } from "../parts.js";
+import { badge, chips, empty, heading, HEALTH, namespaceChip, none, setLink } from "../parts.js";
 import { pager, searchBox, table } from "../table.js";
 
 const COLUMNS = [
   { title: "Cluster set", sort: "name", cell: (row) => setLink(row.name) },
   { title: "Clusters", sort: "-clusters", numeric: true, cell: (row) => number(row.health.total) },
   { title: "Health", cell: health },
-  {
-    title: "Bound namespaces",
-    cell: (row) => (row.namespaceCount ? chips([h("span.list", row.namespaces.map(namespaceLink))], row.namespaceCount - row.namespaces.length + 1) : none()),
-  },
-  { title: "Fullest quota", sort: "-quota", cell: (row) => (row.fullest ? h("span.chips", shareBar(row.fullest.share), h("span.faint", row.fullest.key)) : none("No quota")) },
+  { title: "Bound namespaces", cell: (row) => (row.namespaceCount ? chips(row.namespaces.map(namespaceChip), row.namespaceCount) : none()) },
+  { title: "Fullest quota", sort: "-quota", cell: (row) => (row.fullest ? h("span.inline", shareBar(row.fullest.share), h("span.faint", row.fullest.key)) : none("No quota")) },
 ];
 
 function health(row) {

@@ -39,7 +39,7 @@ export function view({ sets }) {
     value: typed,
     oninput: (event) => (typed = event.target.value),
     onkeydown: (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) prediction.ask(change());
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) prediction.ask(change);
     },
   };
   return [
