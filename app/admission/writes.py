@@ -46,7 +46,10 @@ def create(
     author: Author = HUB,
 ) -> Record:
     new = _validated(kind, body if part == "verbatim" else _without(body, "status"), on_unknown)
+    born = new["metadata"].get("creationTimestamp")
     metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB, "resourceVersion")
+    if born and part == "verbatim":
+        metadata["creationTimestamp"] = born
     name, namespace = _settle_name(tx, kind, metadata), metadata.get("namespace", "")
     if kind.namespaced and is_terminating(existing(tx, NAMESPACE, "", namespace).body):
         raise Forbidden.of(kind, name, f"namespace {namespace} is being deleted")

@@ -117,6 +117,8 @@ Resources = Annotated[dict[str, Quantity], Short]
 
 
 class OwnerReference(Model):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
     api_version: str
     """The owner's API version."""
     kind: str

@@ -25,6 +25,8 @@ class Kind:
     namespaced: bool = False
     short_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
+    shows_name: bool = True
+    """Otherwise a table has NAME only with `-o wide`."""
     name_problem: Callable[[str], str | None] = names.subdomain_problem
     selectable: tuple[str, ...] = ()
     """The fields that a field selector may name, besides the name and the namespace."""
@@ -223,8 +225,10 @@ EVENT = Kind(
     "event:Event",
     namespaced=True,
     short_names=("ev",),
+    shows_name=False,
     columns=(
         field("Last Seen", "date", "lastTimestamp"),
+        field("Type", "string", "type"),
         field("Reason", "string", "reason"),
         Column("Object", "string", columns.involved_object),
         field("Message", "string", "message"),

@@ -1,7 +1,7 @@
 """A model as a structural OpenAPI 3.0 schema, the form in which Kubernetes describes its kinds."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from app.model.objects import Json
 
@@ -29,10 +29,10 @@ def child_of(schema: Json, field: str) -> Json:
     return child
 
 
-def _structural(schema: Any, definitions: Json) -> Json:
-    if not isinstance(schema, dict):
+def _structural(given: Json | bool, definitions: Json) -> Json:
+    if isinstance(given, bool):
         return {}
-    schema = dict(schema)
+    schema = dict(given)
     if reference := schema.pop("$ref", None):
         return _structural(definitions[reference.rpartition("/")[2]] | schema, definitions)
     if choices := [each for each in schema.pop("anyOf", ()) if each != {"type": "null"}]:

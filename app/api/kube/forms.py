@@ -90,11 +90,9 @@ class Table(Form):
 
 @cache
 def _column_definitions(kind: Kind) -> list[Json]:
-    columns = [("Name", "string", "name"), *((column.name, column.type, "") for column in kind.columns)]
-    return [
-        {"name": name, "type": type, "format": format, "description": "", "priority": 0}
-        for name, type, format in columns
-    ]
+    plain = {"type": "string", "format": "", "description": "", "priority": 0}
+    name = {**plain, "name": "Name", "format": "name", "priority": 0 if kind.shows_name else 1}
+    return [name, *({**plain, "name": column.name, "type": column.type} for column in kind.columns)]
 
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}

@@ -117,7 +117,8 @@ def decode(raw: bytes, kind: str) -> Json:
 
 def _fields(message: Message, path: str, unknown: list[Cause]) -> Json:
     """Go writes an unset string or struct with length 0, so those count as absent. A number is kept."""
-    for extra in unknown_fields.UnknownFieldSet(message):
+    extras: Any = unknown_fields.UnknownFieldSet(message)
+    for extra in extras:
         if extra.data != b"":
             why = f"the protobuf field {extra.field_number} is not supported; send JSON to see its name"
             unknown.append(Cause.forbidden(path.lstrip(".") or "body", why))
