@@ -27,7 +27,8 @@ Scope = dict[str, Path | None]
 
 def _decoded(raw: bytes) -> Message:
     message: Message = defaultdict(list)
-    for field in UnknownFieldSet(Empty.FromString(raw)):
+    fields: Any = UnknownFieldSet(Empty.FromString(raw))
+    for field in fields:
         message[field.field_number].append(field.data)
     return message
 

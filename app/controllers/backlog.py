@@ -46,7 +46,7 @@ class Backlog:
         self._parked: set[Key] = set()
         self._awaited: dict[str, tuple[Mark, set[Key]]] = {}
         self._starving: list[tuple[Key, bool]] = []
-        self._ticket, self._takes = count(), count(1)
+        self._takes = count(1)
 
     def __len__(self) -> int:
         return len(self.marks)
@@ -57,7 +57,8 @@ class Backlog:
             old = self.marks.get(key)
             if key in entries and (old is None or mark.urgency < old.urgency):
                 self.marks[key] = mark._replace(since=old.since, at=old.at) if old else mark
-                self._turns[key] = (0, next(self._ticket)) if first_come else entries[key].turn
+                turn = entries[key].turn
+                self._turns[key] = (mark.revision, turn[1]) if first_come else turn
                 self._queue(key)
 
     def remove(self, key: Key) -> None:

@@ -7,7 +7,7 @@ from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, SCORE
 from app.model.objects import Key
-from app.scheduling.causes import cluster_cause
+from app.scheduling.causes import CREATED, SPEC_CHANGED, cluster_cause
 from app.scheduling.deadlines import lapses
 from app.scheduling.facts import (
     NO_SCORES,
@@ -124,7 +124,7 @@ class Marker:
         if old and not is_managed(old.body):
             self.mark([key], Urgency.SHORT, "scheduling was turned on")
         elif current and not is_scheduled(current.body):
-            self.mark([key], Urgency.SHORT, "its spec changed" if old else "it was created")
+            self.mark([key], Urgency.SHORT, SPEC_CHANGED if old else CREATED)
         elif not old and is_scheduled(new.body):
             # It was imported with its decisions, which already allow for everything before it.
             self._backlog.remove(key)
@@ -153,8 +153,8 @@ class Marker:
                 before in (Standing.BARRED, Standing.BARRED_IF_NEW)
                 and old
                 and new
-                and untolerated_taints(policy, old, self._since.time)
-                != untolerated_taints(policy, new, self._now)
+                and (old.never_reported, untolerated_taints(policy, old, self._since.time))
+                != (new.never_reported, untolerated_taints(policy, new, self._now))
             ):
                 self._mark_unsatisfied(policy, cause)
 

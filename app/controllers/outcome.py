@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from app.model.kinds import DECISION, PLACEMENT
 from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
-from app.model.objects import Json, dig, labels_of, new_condition
+from app.model.objects import Json, condition_of, dig, labels_of, new_condition
 from app.model.times import parse_time, timestamp
+from app.scheduling.causes import CREATED, SPEC_CHANGED
 from app.scheduling.conditions import misconfiguration, satisfaction
 from app.scheduling.engine import Decision, decide
 from app.scheduling.filters import Cel
@@ -76,6 +77,11 @@ def schedule(
         tx.put(PLACEMENT, {**placement.body, "status": status})
     gains, loses = sorted(selected.keys() - held), sorted(held - selected.keys())
     if gains or loses:
+        # Whatever else marked the placement first, a new spec is what decided.
+        if not condition_of(placement.body, SATISFIED):
+            cause = CREATED
+        elif not (rebalance or is_scheduled(placement.body)):
+            cause = SPEC_CHANGED
         history.note(tx, placement, gains, loses, cause)
     return Outcome(gains, loses, scores_due)
 

@@ -185,7 +185,8 @@ class PlacementStatus(Model):
     last_score_update_time: Time | None = None
     """With sortBy: Score, when scores were last written."""
     waiting_for: Annotated[list[str], Short] | None = None
-    """The limits that made the placement skip a cluster: "capacity", or a quota as "Kind/name"."""
+    """The limits that made the placement skip a cluster: "capacity", or a quota as "Kind/name" or
+    "ResourceQuota/namespace/name"."""
 
 
 class Placement(Resource):

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from app.model.cluster_health import NEVER_REPORTED_ADVICE
 from app.model.errors import Cause, quoted
+from app.model.names import UNREACHABLE_TAINT
 from app.scheduling.engine import Decision
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
@@ -24,7 +26,7 @@ WELL_CONFIGURED = Verdict("False", "Succeedconfigured", "Placement configuration
 def misconfiguration(mistakes: Sequence[Cause]) -> Verdict:
     if not mistakes:
         return WELL_CONFIGURED
-    return Verdict("True", "Misconfigured", _few([str(mistake)[:600] for mistake in mistakes], "; "))
+    return Verdict("True", "Misconfigured", few([str(mistake)[:600] for mistake in mistakes], "; "))
 
 
 def satisfaction(fleet: Fleet, policy: Policy, decision: Decision) -> Verdict:
@@ -34,11 +36,9 @@ def satisfaction(fleet: Fleet, policy: Policy, decision: Decision) -> Verdict:
             message = f"No cluster set is bound to namespace {namespace}; create a ManagedClusterSetBinding"
             return Verdict("False", "NoManagedClusterSetBindings", message)
         if not (sets := fleet.bound_sets(policy.namespace, policy.cluster_sets)):
-            message = (
-                f"None of the sets {_few(sorted(policy.cluster_sets))} is bound to namespace {namespace}"
-            )
+            message = f"None of the sets {few(sorted(policy.cluster_sets))} is bound to namespace {namespace}"
             return Verdict("False", "NoIntersection", message)
-        return Verdict("False", "AllManagedClusterSetsEmpty", f"No accepted cluster in {_few(sorted(sets))}")
+        return Verdict("False", "AllManagedClusterSetsEmpty", f"No accepted cluster in {few(sorted(sets))}")
 
     short = selected < (policy.count or 0)
     # Without a count, capacity is a plain filter for as long as any cluster fits.
@@ -76,8 +76,12 @@ def summary(fleet: Fleet, policy: Policy, decision: Decision) -> str:
         parts.append(f"{skewed} would break the spread")
     candidates = funnel.candidates.bit_count()
     counted = f"{candidates} candidate{'' if candidates == 1 else 's'}"
-    return f"{head}; of {counted} {_few(parts, most=6)}" if parts else f"{head}; {counted}"
+    message = f"{head}; of {counted} {few(parts, most=6)}" if parts else f"{head}; {counted}"
+    unreported = funnel.barred.get(UNREACHABLE_TAINT, 0) & fleet.never_reported
+    for key, bits in funnel.barred.items():
+        unreported &= -1 if key == UNREACHABLE_TAINT else ~bits
+    return f"{message}; {NEVER_REPORTED_ADVICE}" if unreported and selected < (policy.count or 1) else message
 
 
-def _few(items: list[str], separator: str = ", ", most: int = MOST_NAMED) -> str:
+def few(items: list[str], separator: str = ", ", most: int = MOST_NAMED) -> str:
     return separator.join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from app.model.cluster_health import never_reported
 from app.model.names import SET_LABEL
 from app.model.objects import Json, dig, is_terminating, labels_of
 from app.model.quantity import parse_quantity
@@ -31,6 +32,7 @@ class Cluster:
     """Each with the time at which it was added."""
     ranked: dict[str, float]
     """Allocatable cpu and memory, where the cluster reports their capacity too."""
+    never_reported: bool = False
 
     @property
     def eligible(self) -> bool:
@@ -55,6 +57,7 @@ def cluster_of(body: Json) -> Cluster:
             for resource in RANKED_RESOURCES.values()
             if resource in allocatable and resource in capacity
         },
+        never_reported=never_reported(body),
     )
 
 

@@ -52,6 +52,7 @@ class Fleet:
         self.sorted_names: list[str] = []
         self.everyone: Bits = 0
         self.eligible: Bits = 0
+        self.never_reported: Bits = 0
         self.labels, self.claims = Tags(), Tags()
         self.tainted: dict[Taint, Bits] = {}
         self.taint_times: dict[Taint, dict[float, Bits]] = {}
@@ -133,6 +134,8 @@ class Fleet:
         self._move_taints(bit, old.taints if old else {}, new.taints if new else {})
         if bool(old and old.eligible) != bool(new and new.eligible):
             self.eligible ^= bit
+        if bool(old and old.never_reported) != bool(new and new.never_reported):
+            self.never_reported ^= bit
         if not (old and new and old.labels == new.labels):
             before, after = (self.sets_of(each.labels) if each else set() for each in (old, new))
             for moved in before ^ after:

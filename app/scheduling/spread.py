@@ -128,8 +128,8 @@ class SpreadPicker:
             self._tree = []
         self._offered = None
 
-    def skip(self, positions: list[int]) -> None:
-        self._skipped.update(positions)
+    def skip(self, positions: Ints) -> None:
+        self._skipped.update(positions.tolist())
         if len(positions) > _MOST_LAZY_SKIPS:
             self._tree = []
 

@@ -1,3 +1,188 @@
-from fastapi import APIRouter
+"""Why a placement has the clusters that it has, and the way to make it choose again."""
 
-router = APIRouter()
+import time
+from collections.abc import Collection
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from app.admission import writes
+from app.api.access.view import View
+from app.api.call import Call, allowed
+from app.api.responses import json_response
+from app.controllers import cel_results
+from app.controllers.outcome import decide_now, schedule
+from app.model.errors import BadRequest, Conflict, NotFound, quoted
+from app.model.kinds import CLUSTER, PLACEMENT
+from app.model.names import MISCONFIGURED, SATISFIED
+from app.model.objects import Json, Key, condition_of
+from app.scheduling.bits import Bits
+from app.scheduling.conditions import misconfiguration, summary
+from app.scheduling.engine import decide
+from app.scheduling.explanation import Explanation
+from app.scheduling.fleet import Fleet
+from app.scheduling.placements import shared_policy
+from app.store.state import State
+from app.store.transaction import Transaction
+
+router = APIRouter(prefix="/berth/v1/namespaces/{namespace}/placements/{name}", tags=["scheduling"])
+
+LARGEST_PAGE = 1000
+EXACT_ATTEMPTS = 3
+LEFT_ALONE = (
+    "the scheduler leaves this placement alone, since it is being deleted or its scheduling is disabled"
+)
+
+
+class Moves(BaseModel):
+    gains: list[str]
+    loses: list[str]
+
+
+class Stage(BaseModel):
+    stage: str = Field(description="clusters, candidates, predicates, taints, room or selected.")
+    count: int = Field(description="How many clusters are left after it.")
+
+
+class Summary(BaseModel):
+    message: str
+    selected: int
+    wanted: int | None = Field(description="Null when the placement wants every cluster that passes.")
+    rebalance: Moves | None = Field(description="What a rebalance would change, if anything.")
+    funnel: list[Stage]
+    weights: dict[str, int]
+
+
+class ClusterFinding(BaseModel):
+    name: str
+    selected: bool = Field(description="As in the stored decision.")
+    reason: str
+    message: str
+    scores: dict[str, int] = Field(description="By prioritizer, before weighting.")
+    total: int | None = Field(description="Null for a cluster that did not pass the filters.")
+
+
+class Explained(BaseModel):
+    summary: Summary
+    clusters: list[ClusterFinding] = Field(description="The selected first, then by rank.")
+    next: str = Field(alias="continue", description="Asks for the next page. Empty on the last.")
+
+
+@router.get("/explain", response_model=Explained)
+async def explain(
+    namespace: str,
+    name: str,
+    call: Annotated[Call, allowed("get", "placements/explain")],
+    limit: Annotated[int, Query(ge=1, description=f"A page has at most {LARGEST_PAGE}.")] = 100,
+    start: Annotated[str, Query(alias="continue", pattern=r"^[0-9]{0,9}$")] = "",
+    cluster: Annotated[str | None, Query(description="Only this cluster.")] = None,
+) -> Response:
+    """For every cluster, the first rule that ruled it out, or its scores."""
+    key, first = (namespace, name), int(start or 0)
+    page = slice(first, first + min(limit, LARGEST_PAGE))
+    await _refresh_cel(call, key)
+    return json_response(
+        await call.store.inspect(lambda state: _explain(state, key, call.view(), page, cluster))
+    )
+
+
+@router.post("/rebalance", response_model=Moves)
+async def rebalance(
+    namespace: str,
+    name: str,
+    call: Annotated[Call, allowed("create", "placements/rebalance")],
+    request: Request,
+    dry_run: Annotated[Literal["All"] | None, Query(alias="dryRun", description="Store nothing.")] = None,
+) -> Json:
+    """Runs the placement once with no preference for the clusters that it holds."""
+    # A mistyped dryRun must not move anything.
+    for other in request.query_params.keys() - {"dryRun"}:
+        raise BadRequest(f"unknown query parameter {quoted(other)}; the only one is dryRun=All")
+    if (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise BadRequest("a rebalance takes no body; to store nothing, add ?dryRun=All")
+
+    def run(tx: Transaction, exact: bool) -> Json | None:
+        placement = writes.existing(tx, PLACEMENT, namespace, name)
+        if (entry := tx.state.placements.entries.get(placement.key)) is None:
+            raise Conflict.of(PLACEMENT, name, LEFT_ALONE)
+        cel = dict(cel_results.as_of_now(call.store, tx.state, entry.policy.expressions, tx.changes))
+        if mistakes := entry.policy.all_mistakes(cel):
+            raise Conflict.of(PLACEMENT, name, f"it is misconfigured: {misconfiguration(mistakes).message}")
+        if exact and any(result.doubtful for result in cel.values()):
+            return None
+        outcome = schedule(tx, placement, "a rebalance was asked for", rebalance=True, cel=cel)
+        return {"gains": outcome.gains, "loses": outcome.loses}
+
+    moves, attempts = None, 0
+    while moves is None:
+        await _refresh_cel(call, (namespace, name))
+        # Under constant change, the last attempt leaves alone the clusters whose CEL results are stale.
+        moves = await call.write(partial(run, exact=attempts < EXACT_ATTEMPTS), dry_run=bool(dry_run))
+        attempts += 1
+    return moves
+
+
+async def _refresh_cel(call: Call, key: Key) -> None:
+    if placement := call.store.mirror.objects.get(PLACEMENT, *key):
+        await cel_results.refresh(
+            call.store, dict.fromkeys(shared_policy(placement.body).expressions, key[0])
+        )
+
+
+def _explain(state: State, key: Key, view: View, page: slice, cluster: str | None) -> Json:
+    if (placement := state.objects.get(PLACEMENT, *key)) is None:
+        raise NotFound.of(PLACEMENT, key[1])
+    fleet, policy, now = state.fleet, shared_policy(placement.body), time.time()
+    if not policy.expressions.keys() <= state.cel.keys():
+        raise cel_results.NotEvaluated
+    visible = _visible(fleet, view)
+    if cluster is not None and not fleet.bits([cluster]) & visible:
+        raise NotFound.of(CLUSTER, cluster)
+
+    held, moves = state.holdings.held_by(key), None
+    if key in state.placements.entries:
+        decision = decide_now(state, placement, now)
+        message = summary(fleet, policy, decision)
+        satisfied = condition_of(placement.body, SATISFIED) or {}
+        misconfigured = condition_of(placement.body, MISCONFIGURED) or {}
+        if decision.mistakes:
+            message += f": {misconfiguration(decision.mistakes).message}"
+        elif satisfied.get("status") == "False" and misconfigured.get("status") != "True":
+            message = satisfied["message"]
+        if moves := _moves(held, decide_now(state, placement, now, rebalance=True).selected, view):
+            message += "; a rebalance would choose otherwise"
+    else:
+        decision, message = decide(fleet, policy, held, now, cel=state.cel), LEFT_ALONE
+
+    explanation = Explanation(fleet, policy, held, decision, state.cel, now)
+    order = explanation.order(visible if cluster is None else fleet.bits([cluster]))
+    return {
+        "summary": {
+            "message": message,
+            "selected": len(held),
+            "wanted": policy.count,
+            "rebalance": moves,
+            "funnel": [
+                {"stage": stage, "count": count} for stage, count in explanation.funnel(visible).items()
+            ],
+            "weights": {str(prioritizer): weight for prioritizer, weight in policy.weights.items()},
+        },
+        "clusters": [explanation.of(fleet.names[slot])._asdict() for slot in order[page].tolist()],
+        "continue": str(page.stop) if page.stop < len(order) else "",
+    }
+
+
+def _visible(fleet: Fleet, view: View) -> Bits:
+    if view.everything:
+        return fleet.everyone
+    bits = 0
+    for name in view.sets:
+        bits |= fleet.members.get(name, 0)
+    return bits
+
+
+def _moves(held: Collection[str], selected: Collection[str], view: View) -> Json | None:
+    gains, loses = set(selected).difference(held), set(held).difference(selected)
+    return {"gains": sorted(gains), "loses": sorted(filter(view.cluster, loses))} if gains or loses else None

@@ -15,7 +15,6 @@ from app.store import history
 
 router = APIRouter(tags=["scheduling"])
 
-# Every cause that names a cluster or a set does it in these words.
 _NAMED = re.compile(r"(?:^| )(cluster|set) ([a-z0-9][-a-z0-9.]*)")
 
 

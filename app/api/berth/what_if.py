@@ -1,3 +1,185 @@
-from fastapi import APIRouter
+"""What a change would move, without making it."""
 
-router = APIRouter()
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from app.admission import writes
+from app.admission.apply import apply_objects
+from app.admission.entries import entries_of
+from app.api.access.trials import authorize_trial, authorize_trial_changes
+from app.api.access.view import View
+from app.api.call import Call, allowed
+from app.api.responses import json_response
+from app.controllers import trial
+from app.model.base import Model
+from app.model.errors import ApiError, BadRequest, quoted
+from app.model.kinds import KINDS, NAMESPACE, PLACEMENT, SERVED, Kind
+from app.model.manifests import Manifest, located, read_manifests
+from app.model.names import DEFAULT_NAMESPACE, MISCONFIGURED, SATISFIED
+from app.model.objects import Json, condition_of, dig, is_terminating
+from app.store.records import Change, Record
+from app.store.transaction import Transaction
+
+MOST_OBJECTS = 1000
+LONGEST_TEXT = 1024 * 1024
+
+router = APIRouter(tags=["scheduling"])
+
+
+class Deletion(Model):
+    kind: str = Field(max_length=253)
+    name: str = Field(max_length=253)
+    namespace: str | None = Field(None, max_length=253)
+
+
+class Proposal(Model):
+    apply: list[dict[str, Any]] = Field(default_factory=list, max_length=MOST_OBJECTS)
+    """Objects to apply, as `berth apply` would."""
+    manifests: str | None = Field(None, max_length=LONGEST_TEXT)
+    """More objects to apply, as YAML."""
+    delete: list[Deletion] = Field(default_factory=list, max_length=MOST_OBJECTS)
+    """Objects to delete, after that."""
+    namespace: str | None = Field(None, max_length=253)
+    """For the objects that name none. Unset means "default"."""
+
+
+class PlacementChange(BaseModel):
+    namespace: str
+    name: str
+    gains: list[str]
+    loses: list[str]
+    selected: int = Field(description="How many clusters it would have.")
+    wanted: int | None
+    satisfied: bool
+    reason: str = Field(description="That of PlacementSatisfied, or else Deleted or NotScheduled.")
+    message: str
+    misconfigured: str | None = Field(description="The mistake, if it would be misconfigured.")
+
+
+class QuotaChange(BaseModel):
+    kind: str
+    namespace: str
+    name: str
+    hard: dict[str, str] = Field(description="Empty for a quota that would be deleted.")
+    used: dict[str, str]
+    usedBefore: dict[str, str]
+
+
+class Predicted(BaseModel):
+    placements: list[PlacementChange] = Field(description="Those whose clusters or conditions would change.")
+    quotas: list[QuotaChange]
+    warnings: list[str]
+
+
+@router.post("/berth/v1/what-if", response_model=Predicted)
+async def what_if(call: Annotated[Call, allowed("create", "what-if")], proposal: Proposal) -> Response:
+    """Tries a change out, and stores nothing. A change that would be refused is refused here too."""
+    manifests: list[Manifest] = []
+    if proposal.manifests:
+        manifests = await asyncio.to_thread(read_manifests, proposal.manifests, "manifests")
+    objects = [*proposal.apply, *(manifest.body for manifest in manifests)]
+    if len(objects) > MOST_OBJECTS:
+        raise BadRequest(f"a trial may apply at most {MOST_OBJECTS} objects, not {len(objects)}")
+    try:
+        prediction = await trial.predict(call.store, await _change(call, objects, proposal))
+    except ApiError as error:
+        if manifests and not proposal.apply:
+            error.message = located(error.status(), manifests)
+        raise
+    view = call.view()
+    placements = (
+        _placement(each, view) for key, each in prediction.placements.items() if view.namespace(key[0])
+    )
+    quotas = (_quota(change, view) for change in prediction.quotas)
+    return json_response(
+        {
+            "placements": list(filter(None, placements)),
+            "quotas": list(filter(None, quotas)),
+            "warnings": prediction.warnings,
+        }
+    )
+
+
+async def _change(call: Call, objects: list[Json], proposal: Proposal) -> trial.Operation:
+    entries = await asyncio.to_thread(entries_of, objects, proposal.namespace)
+    deletions = [_target(each, proposal.namespace or DEFAULT_NAMESPACE) for each in proposal.delete]
+    view = call.view()
+    for target in (*((each.kind, each.namespace, each.name) for each in entries if each.kind), *deletions):
+        authorize_trial(view, *target)
+
+    def change(tx: Transaction) -> None:
+        apply_objects(tx, objects, namespace=proposal.namespace)
+        for target in dict.fromkeys(deletions):
+            _delete(tx, writes.existing(tx, *target))
+        authorize_trial_changes(view, tx.changes)
+
+    return change
+
+
+def _target(deletion: Deletion, namespace: str) -> tuple[Kind, str, str]:
+    if (kind := SERVED.get(deletion.kind)) not in KINDS or kind is None:
+        raise BadRequest(
+            f"cannot delete a {quoted(deletion.kind)}; the kinds are {', '.join(k.name for k in KINDS)}"
+        )
+    return kind, (deletion.namespace or namespace) if kind.namespaced else "", deletion.name
+
+
+def _delete(tx: Transaction, record: Record) -> None:
+    """A namespace is emptied too, as its clean-up would do."""
+    writes.delete(tx, record)
+    for kind in (PLACEMENT, *KINDS) if record.kind is NAMESPACE else ():
+        for each in tx.state.objects.ordered(kind, record.name):
+            writes.delete(tx, each)
+
+
+def _verdict(placement: Record | None) -> Json:
+    gone = {"satisfied": False, "message": "", "misconfigured": None}
+    if placement is None or is_terminating(placement.body):
+        return {**gone, "reason": "Deleted"}
+    if (satisfied := condition_of(placement.body, SATISFIED)) is None:
+        return {**gone, "reason": "NotScheduled"}
+    mistake = condition_of(placement.body, MISCONFIGURED) or {}
+    return {
+        "satisfied": satisfied["status"] == "True",
+        "reason": satisfied["reason"],
+        "message": satisfied["message"],
+        "misconfigured": mistake["message"] if mistake.get("status") == "True" else None,
+    }
+
+
+def _placement(moved: trial.Moved, view: View) -> Json | None:
+    """None when neither its clusters nor its reasons would change."""
+    before, after, record = _verdict(moved.old), _verdict(moved.new), moved.new or moved.old
+    same = all(before[field] == after[field] for field in ("reason", "misconfigured"))
+    if record is None or (same and not (moved.gains or moved.loses)):
+        return None
+    return {
+        "namespace": record.namespace,
+        "name": record.name,
+        "gains": list(filter(view.cluster, moved.gains)),
+        "loses": list(filter(view.cluster, moved.loses)),
+        "selected": (dig(record.body, "status", "numberOfSelectedClusters") or 0) if moved.new else 0,
+        "wanted": record.body["spec"].get("numberOfClusters"),
+        **after,
+    }
+
+
+def _quota(change: Change, view: View) -> Json | None:
+    def totals(record: Record | None) -> Json:
+        status = dig(shown.body, "status") if record and (shown := view.record(record)) else None
+        return dig(status, "total") or status or {}
+
+    before, after = totals(change.old), totals(change.new)
+    if before == after:
+        return None
+    return {
+        "kind": change.kind.name,
+        "namespace": change.record.namespace,
+        "name": change.record.name,
+        "hard": after.get("hard", {}),
+        "used": after.get("used", {}),
+        "usedBefore": before.get("used", {}),
+    }
