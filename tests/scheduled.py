@@ -25,7 +25,9 @@ def cel(*expressions, **selector):
 
 
 def spread(*keys, when="ScheduleAnyway"):
-    constraints = [{"topologyKey": key, "topologyKeyType": "Label", "whenUnsatisfiable": when} for key in keys]
+    constraints = [
+        {"topologyKey": key, "topologyKeyType": "Label", "whenUnsatisfiable": when} for key in keys
+    ]
     return {"spreadPolicy": {"spreadConstraints": constraints}}
 
 
@@ -69,10 +71,14 @@ class Scheduled:
 
     def held(self, name, namespace="default"):
         pages = self.store.mirror.objects.each(DECISION, namespace)
-        return sorted(c for page in pages if page.name.startswith(f"{name}-decision") for c in clusters_on(page.body))
+        return sorted(
+            c for page in pages if page.name.startswith(f"{name}-decision") for c in clusters_on(page.body)
+        )
 
     def mistake(self, name):
-        condition = condition_of(self.store.mirror.objects.get(PLACEMENT, "default", name).body, MISCONFIGURED)
+        condition = condition_of(
+            self.store.mirror.objects.get(PLACEMENT, "default", name).body, MISCONFIGURED
+        )
         return condition["message"] if condition and condition["status"] == "True" else ""
 
 

@@ -27,6 +27,8 @@ _is_group_size = re.compile(r"(100|[1-9][0-9]?)%|[1-9][0-9]{0,8}").fullmatch
 
 
 def _group_size(value: object) -> object:
+    if value == 0 and type(value) is int:  # how Go's typed clients send it when it is unset
+        return "100%"
     if not isinstance(value, str | int) or not _is_group_size(str(value)):
         raise problem('must be a positive number, or a percentage from "1%" to "100%"', value=value)
     return value

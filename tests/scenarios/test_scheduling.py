@@ -20,7 +20,9 @@ class Team:
 
     def __init__(self, hub):
         self.hub, self.name = hub, f"t{next(numbers)}"
-        hub.create(build.namespace(self.name), build.cluster_set(self.name), build.binding(self.name, self.name))
+        hub.create(
+            build.namespace(self.name), build.cluster_set(self.name), build.binding(self.name, self.name)
+        )
         self.route = f"/berth/v1/namespaces/{self.name}/placements/p"
 
     def full(self, cluster):
@@ -69,7 +71,9 @@ class Team:
         return self.hub.call("GET", f"{self.route}/history")["items"]
 
     def rebalance(self, **query):
-        return {k: self.short(v) for k, v in self.hub.call("POST", f"{self.route}/rebalance", **query).items()}
+        return {
+            k: self.short(v) for k, v in self.hub.call("POST", f"{self.route}/rebalance", **query).items()
+        }
 
     def what_if(self, **proposal):
         return self.hub.send("POST", "/berth/v1/what-if", {"namespace": self.name, **proposal})
@@ -250,7 +254,11 @@ def test_explain_gives_the_first_rule_that_ruled_each_cluster_out(team):
         ("down", "Tainted", "has the taint maintenance (NoSelect), which is not tolerated"),
         ("dev", "LabelMismatch", "label env is dev, needs one of prod"),
         ("gcp", "ClaimMismatch", "claim cloud is gcp, must be none of gcp"),
-        ("gpu", "CelMismatch", "this CEL expression is false or fails: !('gpu' in managedCluster.metadata.labels)"),
+        (
+            "gpu",
+            "CelMismatch",
+            "this CEL expression is false or fails: !('gpu' in managedCluster.metadata.labels)",
+        ),
         ("new", "NotAccepted", "not accepted: its spec.hubAcceptsClient is not true"),
         ("other", "NotInSet", f"not in a set bound to {team.name}"),
     ]
@@ -270,7 +278,9 @@ def test_what_if_predicts_moves_and_quotas_and_stores_nothing(team):
     [gone] = team.what_if(delete=[{"kind": "ManagedCluster", "name": team.full("a")}]).json()["placements"]
     assert (team.short(gone["loses"]), gone["gains"], gone["satisfied"]) == (["a"], [], False)
     quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 2}}}"
-    answer = team.what_if(apply=[build.placement("new", 1, team.name, demand={"cpu": "1"})], manifests=quota).json()
+    answer = team.what_if(
+        apply=[build.placement("new", 1, team.name, demand={"cpu": "1"})], manifests=quota
+    ).json()
     assert [(each["name"], each["reason"]) for each in answer["placements"]] == [("new", "QuotaExceeded")]
     assert [(each["name"], each["used"]) for each in answer["quotas"]] == [("q", {"cpu": "2"})]
     [deleted] = team.what_if(delete=[{"kind": "Namespace", "name": team.name}]).json()["placements"]
@@ -306,7 +316,9 @@ def test_a_tenant_is_told_only_of_what_it_may_see(team):
         assert tenant.get(f"{team.route}/explain", params={"cluster": team.full("b")}).status_code == 404
         assert tenant.post(f"{team.route}/rebalance").status_code == 200
         codes = [
-            tenant.post("/berth/v1/what-if", json={"delete": [{"kind": "ManagedCluster", "name": team.full(name)}]})
+            tenant.post(
+                "/berth/v1/what-if", json={"delete": [{"kind": "ManagedCluster", "name": team.full(name)}]}
+            )
             for name in "ab"
         ]
         assert [each.status_code for each in codes] == [200, 403]
