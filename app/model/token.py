@@ -1,9 +1,9 @@
 """What it takes to make a token."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, ValidationError, model_validator
+from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, field_validator
 
 from app.model.base import INT_OR_STRING, Model, checked, problem
 from app.model.errors import Invalid
@@ -26,8 +26,9 @@ def _name_problem(text: str) -> str | None:
 def _seconds(value: object) -> float | None:
     if value is None:
         return None
+    text = str(value)
     try:
-        seconds = parse_duration(f"{value}s" if type(value) is int else str(value))
+        seconds = parse_duration(f"{text}s" if text.isdigit() else text)
     except ValueError:
         raise problem("must be a duration such as 12h or 90d, or a number of seconds", value=value) from None
     if not 0 < seconds <= LONGEST_LIFE:
@@ -43,28 +44,33 @@ class TokenRequest(Model):
     """Who holds the token. It is unique, and is logged with each write."""
     role: Role
     """What the holder may do."""
-    namespaces: Annotated[list[Label], Field(max_length=1000)] | None = None
+    namespaces: Annotated[list[Label], Field(max_length=1000)] | None = Field(None, validate_default=True)
     """A tenant's namespaces. A viewer that has them reads only what a tenant of those could."""
-    cluster: Label | None = None
+    cluster: Label | None = Field(None, validate_default=True)
     """An agent's cluster."""
     expires_in: Annotated[Any, PlainValidator(_seconds), INT_OR_STRING] = None
     """A duration such as 12h or 90d, or a number of seconds. Without it the token lasts until revoked."""
 
-    @model_validator(mode="after")
-    def _fits_role(self) -> Self:
-        role, namespaces, cluster = self.role, self.namespaces, self.cluster
-        if namespaces is not None and role not in ("tenant", "viewer"):
-            raise problem("only a tenant or a viewer has namespaces", value=namespaces, at="namespaces")
+    @field_validator("namespaces")
+    @classmethod
+    def _namespaces_fit_role(cls, namespaces: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        role = info.data.get("role")
+        if namespaces is not None and role in ("admin", "agent"):
+            raise problem("only a tenant or a viewer has namespaces", value=namespaces)
         if role == "tenant" and not namespaces:
-            raise problem("a tenant needs at least one namespace", value=namespaces, at="namespaces")
+            raise problem("a tenant needs at least one namespace", value=namespaces)
         if namespaces == []:
-            raise problem("name some, or leave it out for a viewer of everything", value=[], at="namespaces")
-        if (role == "agent") != (cluster is not None):
-            why = (
-                "an agent needs the name of its cluster" if role == "agent" else "only an agent has a cluster"
-            )
-            raise problem(why, value=cluster, at="cluster")
-        return self
+            raise problem("name some, or leave it out for a viewer of everything", value=namespaces)
+        return namespaces
+
+    @field_validator("cluster")
+    @classmethod
+    def _cluster_fits_role(cls, cluster: str | None, info: ValidationInfo) -> str | None:
+        if cluster is None and info.data.get("role") == "agent":
+            raise problem("an agent needs the name of its cluster", value=cluster)
+        if cluster is not None and info.data.get("role", "agent") != "agent":
+            raise problem("only an agent has a cluster", value=cluster)
+        return cluster
 
     def spec(self, now: float) -> Json:
         """As it is stored."""

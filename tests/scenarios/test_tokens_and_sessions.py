@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import berth
 from app.client.kubeconfig import read_kubeconfig
-from app.model.kinds import PLACEMENT
+from app.model.kinds import CLUSTER, PLACEMENT, SCORE
 from tests import build
 from tests.harness import Hub, eventually, sql
 
@@ -15,8 +15,14 @@ PLACEMENTS = PLACEMENT.path("default")
 
 
 @pytest.fixture(scope="module")
+def shared_hub(start_shared_hub):
+    """With health checks, so that an agent's writes bring taints and conditions with them."""
+    return start_shared_hub(health_checks=True)
+
+
+@pytest.fixture(scope="module")
 def replica(start_shared_hub, shared_hub):
-    return start_shared_hub()
+    return start_shared_hub(health_checks=True)
 
 
 @pytest.fixture
@@ -107,6 +113,8 @@ def test_the_token_commands(shared_hub, tmp_path):
     assert "may not list tokens" in run(
         shared_hub, "token", "list", f"--kubeconfig={kubeconfig}", succeeds=False
     )
+    refusal = run(shared_hub, "token", "create", "ci", "--role", "tenant", succeeds=False)
+    assert "invalid: namespaces: " in refusal and "at least one namespace" in refusal
     assert "already exists" in run(shared_hub, *create, succeeds=False)
     assert ["ci", "tenant", "default"] in [
         row.split()[:3] for row in run(shared_hub, "token", "list").splitlines()
@@ -137,3 +145,23 @@ def test_the_data_folder_is_enough_whether_or_not_the_hub_runs(tmp_path):
                 assert admin.get(TOKENS).status_code == 200
     finally:
         hub.stop()
+
+
+def test_an_agent_registers_reports_and_scores_with_its_own_token(shared_hub):
+    scores = build.scores("field-1", "load", cpu=10)
+    with shared_hub.client(mint(shared_hub, "field-1", "agent", cluster="field-1")) as agent:
+
+        def beat():
+            report = {"status": {"allocatable": {"cpu": "4"}}}
+            return agent.post("/berth/v1/clusters/field-1/heartbeat", json=report).status_code
+
+        assert agent.post(CLUSTER.path(), json=build.cluster("field-1", hubAcceptsClient=False)).is_success
+        assert beat() == 403
+        shared_hub.patch(CLUSTER, "field-1", {"spec": {"hubAcceptsClient": True}})
+        assert beat() == 200
+        created = agent.post(SCORE.path("field-1"), json=scores).json()
+        written = agent.put(
+            SCORE.path("field-1", "load", "status"), json={**created, "status": scores["status"]}
+        )
+    assert written.json()["status"] == scores["status"]
+    assert shared_hub.get(CLUSTER, "field-1")["status"]["allocatable"] == {"cpu": "4"}

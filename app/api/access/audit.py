@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from app.admission.tokens import CODE
 from app.api.access.caller import Caller
 from app.model.kinds import TOKEN
 from app.store.records import Change
@@ -28,5 +29,5 @@ def _described(change: Change) -> str:
     if change.kind is not TOKEN:
         return f"{verb} {change.kind.name} {record.namespace}{'/' if record.namespace else ''}{record.name}"
     if record.namespace:
-        return f"{verb} a {record.namespace.removesuffix('s')}"
+        return f"{verb} a {'sign-in code' if record.namespace == CODE.namespace else 'dashboard session'}"
     return f"{verb} Token {record.body['spec']['name']} ({record.body['spec']['role']})"

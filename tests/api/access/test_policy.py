@@ -8,7 +8,7 @@ from app.admission import tokens, writes
 from app.api.access.caller import Caller
 from app.api.call import Call
 from app.model.errors import Forbidden, Unauthorized
-from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SERVED
+from app.model.kinds import AUTOSCALER, CLUSTER, DECISION, PLACEMENT, SERVED
 from app.model.names import PLACEMENT_LABEL, SCHEDULING_DISABLED, SET_LABEL
 from app.model.patches import merge_patch
 from tests import build
@@ -79,6 +79,16 @@ async def test_a_tenant_removes_pages_only_with_their_placement(store):
     )
     await tenant.write(lambda tx: writes.delete(tx, tx.get(PLACEMENT, "default", "web")))
     assert store.mirror.objects.count(DECISION) == 0
+
+
+async def test_a_tenant_writes_an_autoscaler_but_not_its_status(store):
+    tenant = await call_as(store, "tenant", namespaces=["default"])
+    target = {"apiVersion": PLACEMENT.api_version, "kind": PLACEMENT.name, "name": "web"}
+    body = build.manifest(AUTOSCALER, "web", spec={"scaleTargetRef": target, "maxReplicas": 3})
+    record = await tenant.write(create(body))
+    reported = {**record.body, "status": {"desiredReplicas": 3}}
+    await refused(tenant, lambda tx: writes.update(tx, record, reported, part="status"), "status")
+    await tenant.write(patch(AUTOSCALER, "web", {"spec": {"maxReplicas": 5}}))
 
 
 async def test_whatever_the_route_a_write_is_judged_by_its_changes(store):
