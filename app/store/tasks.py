@@ -16,6 +16,7 @@ Task = Callable[[], Awaitable[None]]
 
 async def supervise(name: str, task: Task) -> None:
     """Runs the task until it returns, starting it again after any fault."""
+    crashes = metrics.CRASHES.labels(name)
     while True:
         try:
             return await task()
@@ -24,7 +25,7 @@ async def supervise(name: str, task: Task) -> None:
         except Unavailable as fault:
             logger.debug("%s is waiting: %s", name, fault.__cause__ or fault)
         except Exception:
-            metrics.CRASHES.labels(name).inc()
+            crashes.inc()
             logger.exception("%s crashed and will be restarted", name)
         await asyncio.sleep(RESTART_SECONDS)
 

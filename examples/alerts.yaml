@@ -1,0 +1,79 @@
+# Prometheus alert rules for one hub, whose replicas are scraped under the job `berth`.
+groups:
+  - name: berth
+    rules:
+      - alert: BerthReplicaDown
+        expr: up{job="berth"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} does not answer."}
+      - alert: BerthHasNoLeader
+        expr: absent(berth_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "No replica leads, so nothing is scheduled."}
+      - alert: BerthLeaderFlaps
+        expr: sum(increase(berth_leader_elections_total[15m])) > 5
+        labels: {severity: warning}
+        annotations: {summary: "Leadership keeps changing. Look for a starved replica or a slow database."}
+      - alert: BerthDatabaseAway
+        expr: berth_database_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot reach PostgreSQL."}
+      - alert: BerthWritesFail
+        expr: rate(berth_write_failures_total[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "PostgreSQL refuses writes. It may be full or read-only."}
+      - alert: BerthRequestsFail
+        expr: >-
+          sum(rate(berth_request_duration_seconds_count{code=~"5.."}[5m]))
+          / sum(rate(berth_request_duration_seconds_count[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value | humanizePercentage }} of requests fail."}
+      - alert: BerthWriteQueueLong
+        expr: berth_write_queue_depth > 1000
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Writes pile up on {{ $labels.instance }}. At 2,000 they get 429."}
+      - alert: BerthDecisionsLag
+        expr: histogram_quantile(0.99, sum by (le) (rate(berth_decision_lag_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Decisions follow their causes by {{ $value | humanizeDuration }}."}
+      - alert: BerthTaskCrashes
+        expr: sum by (task) (increase(berth_task_crashes_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The task {{ $labels.task }} crashed. The log has the traceback."}
+      - alert: BerthAuditRepaired
+        expr: >-
+          increase(berth_audit_repairs_total[1h]) > 0
+          or (berth_audit_repairs_total > 0 unless berth_audit_repairs_total offset 1h)
+        labels: {severity: warning}
+        annotations: {summary: "The audit repaired {{ $labels.what }}, which it never does in normal running."}
+      - alert: BerthFailoverHeld
+        expr: max(berth_health_brake) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "So many clusters are silent that none is failed over."}
+      - alert: BerthClustersUnhealthy
+        expr: max by (health) (berth_clusters{health=~"unavailable|unreachable"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} clusters are {{ $labels.health }}."}
+      - alert: BerthPlacementsHeldBack
+        expr: max by (reason) (berth_placements{reason=~"QuotaExceeded|InsufficientCapacity"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} placements wait with the reason {{ $labels.reason }}."}
+      - alert: BerthQuotaNearlyFull
+        expr: max by (kind, namespace, name, resource) (berth_quota_used / (berth_quota_hard > 0)) > 0.9
+        for: 15m
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.kind }} {{ $labels.name }} has used {{ $value | humanizePercentage }} of {{ $labels.resource }}."}
+      - alert: BerthCertificateExpires
+        expr: berth_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The certificate of {{ $labels.instance }} expires within two weeks."}
