@@ -35,7 +35,14 @@ class Churn:
                 step()
 
     def step(self):
-        steps = {self.cluster: 10, self.placement: 30, self.relabel: 30, self.beat: 20, self.look: 5, self.team: 0.5}
+        steps = {
+            self.cluster: 10,
+            self.placement: 30,
+            self.relabel: 30,
+            self.beat: 20,
+            self.look: 5,
+            self.team: 0.5,
+        }
         self.rng.choices(list(steps), list(steps.values()))[0]()
 
     def team(self):
@@ -57,10 +64,14 @@ class Churn:
     def placement(self):
         name, team = f"app-{next(self.numbers)}", self.rng.choice(self.teams)
         fields = {"demand": {"requests.cpu": "1"}, "tolerations": [{"key": name, "operator": "Exists"}]}
-        self.hub.create(build.placement(name, self.rng.randint(1, 4), team, match={"zone": self.zone()}, **fields))
+        self.hub.create(
+            build.placement(name, self.rng.randint(1, 4), team, match={"zone": self.zone()}, **fields)
+        )
         self.placements.append((team, name))
         if len(self.placements) > PLACEMENTS:
-            self.hub.send("DELETE", PLACEMENT.path(*self.placements.popleft()))  # it may have gone with its team
+            self.hub.send(
+                "DELETE", PLACEMENT.path(*self.placements.popleft())
+            )  # it may have gone with its team
 
     def relabel(self):
         labels = {"zone": self.zone(), "build": str(next(self.numbers))}
@@ -69,7 +80,9 @@ class Churn:
     def beat(self):
         team, name = self.rng.choice(self.placements)
         usage = [{"namespace": team, "placement": name, "cpu": "100m"}]
-        self.hub.call("POST", f"/berth/v1/clusters/{self.rng.choice(self.clusters)}/heartbeat", {"usage": usage})
+        self.hub.call(
+            "POST", f"/berth/v1/clusters/{self.rng.choice(self.clusters)}/heartbeat", {"usage": usage}
+        )
 
     def look(self):
         """A list, and a watch that is abandoned, which also costs a TLS connection."""
@@ -87,7 +100,9 @@ def measure(hub):
     counts = ", ".join(f"(SELECT count(*) FROM {table}) AS {table}" for table in TABLES)
     query = f'SELECT {counts}, pg_database_size(current_database()) / 1000000 AS "database MB"'
     row = sql(socket_url(hub.folder / "postgres"), query)[0]
-    return {"memory MB": round(values["process_resident_memory_bytes"] / 1e6), **row}, int(values["berth_revision"])
+    return {"memory MB": round(values["process_resident_memory_bytes"] / 1e6), **row}, int(
+        values["berth_revision"]
+    )
 
 
 def run(hub, seconds, rate):
@@ -99,14 +114,20 @@ def run(hub, seconds, rate):
             time.sleep(max(0, steps / rate - elapsed))
         sample, revision = measure(hub)
         samples.append(sample)
-        print(f"{elapsed:5.0f} s, revision {revision}:", ", ".join(f"{k} {v}" for k, v in sample.items()), flush=True)
+        print(
+            f"{elapsed:5.0f} s, revision {revision}:",
+            ", ".join(f"{k} {v}" for k, v in sample.items()),
+            flush=True,
+        )
     return samples
 
 
 def growth(samples):
     """The first half is for the log and the caches to fill. The last quarter is held against the third."""
     for what in samples[0]:
-        third, last = (max(each[what] for each in samples[SAMPLES * n // 4 : SAMPLES * (n + 1) // 4]) for n in (2, 3))
+        third, last = (
+            max(each[what] for each in samples[SAMPLES * n // 4 : SAMPLES * (n + 1) // 4]) for n in (2, 3)
+        )
         if last > third * TOLERANCE.get(what, OTHER_TOLERANCE):
             yield f"{what} grew from {third} to {last}"
 
@@ -122,6 +143,8 @@ if __name__ == "__main__":
             faults = list(growth(run(hub.start(), options.minutes * 60, options.rate)))
         finally:
             hub.stop()
-        faults += [line for line in hub.log.read_text().splitlines() if " error " in line or " warning " in line]
+        faults += [
+            line for line in hub.log.read_text().splitlines() if " error " in line or " warning " in line
+        ]
     print(*faults or ["Nothing grew, and the hub logged no warning."], sep="\n")
     sys.exit(bool(faults))

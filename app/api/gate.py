@@ -11,11 +11,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import metrics
 from app.api.access.caller import identify
+from app.api.bodies import limited, require_size, strictly_json
 from app.api.call import Call
 from app.api.kube import resources
+from app.api.kube.bodies import media_type_of
 from app.api.kube.target import target_of
 from app.api.responses import error_response, warning_header
-from app.model.errors import ApiError, BadRequest, TooLarge
+from app.model.errors import ApiError, BadRequest
 from app.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -24,9 +26,10 @@ PUBLIC = frozenset(
     {"/", "/healthz", "/readyz", "/version", "/version/", "/docs", "/openapi.json", "/berth/v1/session"}
 )
 PUBLIC_FOLDER = "/static/"
+IMPORT = "/berth/v1/import"
 LARGEST_BODY = 3 * 1024 * 1024
 LARGEST_PUBLIC_BODY = 4 * 1024
-LARGER_BODIES = {"/berth/v1/apply": 16 * 1024 * 1024, "/berth/v1/import": 256 * 1024 * 1024}
+LARGER_BODIES = {"/berth/v1/apply": 16 * 1024 * 1024, IMPORT: 256 * 1024 * 1024}
 MOST_WARNINGS = 20
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
 
@@ -43,14 +46,7 @@ class Gate:
         largest = LARGEST_PUBLIC_BODY if public else LARGER_BODIES.get(path, LARGEST_BODY)
         target = None if public else target_of(path)
         call: Call | None = None
-        started, received = False, 0
-
-        async def receive_limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            _limit_body(received, largest)
-            return message
+        started, receive = False, limited(receive, largest)
 
         async def send_with_warnings(message: Message) -> None:
             nonlocal started
@@ -68,12 +64,14 @@ class Gate:
             await send(message)
 
         try:
-            request = Request(scope, receive_limited)
+            request = Request(scope, receive)
             app: ASGIApp = self.routes
             if "\0" in path or b"%00" in scope["query_string"]:
                 raise BadRequest("the URL holds a NUL character")
             if method != "GET":
-                _limit_body(int(request.headers.get("content-length", 0)), largest)
+                require_size(int(request.headers.get("content-length", 0)), largest)
+                if not target and path != IMPORT and media_type_of(request).endswith("json"):
+                    receive = strictly_json(receive)
             if not public:
                 # Metrics go by the tokens as last known: they matter most while the database is away.
                 no_wait = method != "GET" if target else path == "/metrics"
@@ -81,7 +79,7 @@ class Gate:
                 call = scope["berth.call"] = Call(self.store, caller)
                 if target:
                     app = await resources.handle(call, request, target)
-            await app(scope, receive_limited, send_with_warnings)
+            await app(scope, receive, send_with_warnings)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -90,11 +88,6 @@ class Gate:
                 error = ApiError("the hub met a fault of its own; its log has the details")
             if not started:
                 await error_response(error)(scope, receive, send_with_warnings)
-
-
-def _limit_body(size: int, largest: int) -> None:
-    if size > largest:
-        raise TooLarge(f"the body of this request may have at most {largest} bytes")
 
 
 @cache

@@ -15,6 +15,7 @@ from app.store.database import CannotStart
 
 LARGEST_HEAD = 64 * 1024
 DRAIN_SECONDS = 10
+GOODBYE_SECONDS = 0.2
 
 
 class HeadTooLarge(ApiError):
@@ -45,6 +46,18 @@ class _Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._head = 0
         super().on_message_complete()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        self._hang_up(was_sent=False)
+
+    def _hang_up(self, was_sent: bool) -> None:
+        """Closing TLS waits for the client's goodbye, and an idle client sends none."""
+        if was_sent:
+            self.transport.abort()
+        elif self in self.connections:
+            is_sent = self.transport.is_closing() and not self.transport.get_write_buffer_size()
+            self.loop.call_later(GOODBYE_SECONDS, self._hang_up, is_sent)
 
     def _refuse(self) -> None:
         body = orjson.dumps(

@@ -68,7 +68,9 @@ def repeat_an_event(history, log):
 
 
 def overspend(history, log):
-    _last(log, "PlacementDecision", TEAM).body["status"]["decisions"] = [{"clusterName": str(n)} for n in range(20)]
+    _last(log, "PlacementDecision", TEAM).body["status"]["decisions"] = [
+        {"clusterName": str(n)} for n in range(20)
+    ]
 
 
 def miscount(history, log):

@@ -70,7 +70,9 @@ def test_sigterm_during_the_first_start_leaves_nothing_running_or_half_made(tmp_
 def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        done = subprocess.run([*BERTH, "serve", f"--data-dir={tmp_path}", f"--port={port}"], capture_output=True, text=True)
+        done = subprocess.run(
+            [*BERTH, "serve", f"--data-dir={tmp_path}", f"--port={port}"], capture_output=True, text=True
+        )
     assert done.returncode == 1
     assert done.stderr.startswith(f"error: cannot listen on 127.0.0.1 port {port}")
 

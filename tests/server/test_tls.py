@@ -33,12 +33,16 @@ def issued(folder, *names):
 
 def test_the_generated_certificate_covers_the_extra_names_and_no_other(tmp_path):
     tls = Tls(tmp_path, TlsSettings(names=("hub.example.com", "192.0.2.7")), "127.0.0.1")
-    assert len({served(tls, tls.authority, name) for name in ("hub.example.com", "192.0.2.7", "127.0.0.1")}) == 1
+    assert (
+        len({served(tls, tls.authority, name) for name in ("hub.example.com", "192.0.2.7", "127.0.0.1")}) == 1
+    )
     with pytest.raises(ssl.SSLCertVerificationError):
         served(tls, tls.authority, "other.example.com")
 
 
-def test_certificates_are_renewed_before_they_expire_and_old_kubeconfigs_still_trust_them(tmp_path, monkeypatch):
+def test_certificates_are_renewed_before_they_expire_and_old_kubeconfigs_still_trust_them(
+    tmp_path, monkeypatch
+):
     with monkeypatch.context() as short:
         short.setattr(certificates, "LIFE_DAYS", 30)
         short.setattr(certificates, "AUTHORITY_DAYS", 100)

@@ -73,7 +73,9 @@ async def test_a_database_that_hangs_fails_all_that_waits_and_is_found_again(beh
         proxy.flowing.clear()
         sent = asyncio.create_task(store.write(put("sent")))
         await asyncio.sleep(0.05)
-        found = await outcomes(sent, store.write(put("queued")), store.sync(), store.database.run(select(head)))
+        found = await outcomes(
+            sent, store.write(put("queued")), store.sync(), store.database.run(select(head))
+        )
         assert list(map(type, found)) == [MaybeStored, NotStored, DatabaseAway, DatabaseAway]
         assert await store.inspect(lambda state: state.objects.get(NAMESPACE, "", "sent")) is None
         proxy.flowing.set()
@@ -145,7 +147,9 @@ async def test_a_write_that_postgres_rejects_fails_alone(store):
 
 async def test_an_object_that_breaks_an_index_fails_alone_and_leaves_no_trace(store):
     broken = build.manifest(CLUSTER, "broken", spec={"taints": 7})
-    found = await outcomes(store.write(put("a")), store.write(lambda tx: tx.put(CLUSTER, broken)), store.write(put("b")))
+    found = await outcomes(
+        store.write(put("a")), store.write(lambda tx: tx.put(CLUSTER, broken)), store.write(put("b"))
+    )
     assert isinstance(found[1], RuntimeError)
     assert has(store, "a")
     assert has(store, "b")
