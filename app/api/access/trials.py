@@ -1,12 +1,17 @@
 """What a caller may try out with what-if."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from app.api.access.view import View
 from app.model.errors import Forbidden
 from app.model.kinds import AUTOSCALER, CLUSTER, PLACEMENT, RESOURCE_QUOTA, Kind
-from app.model.objects import labels_of
+from app.model.objects import dig, labels_of
 from app.store.records import Change
+from app.store.transaction import Transaction
 
 _WHY = "this token may try out only placements, autoscalers and quotas of its namespaces, and clusters that it sees"
+_NO_LABELS = "this token may not try out other labels on a cluster"
 
 
 def authorize_trial(view: View, kind: Kind, namespace: str, name: str) -> None:
@@ -20,4 +25,18 @@ def authorize_trial_changes(view: View, changes: list[Change]) -> None:
     """A cluster's labels decide its sets, so trying out new ones would probe the sets of others."""
     for _, kind, old, new in () if view.everything else changes:
         if kind is CLUSTER and old and new and labels_of(old.body) != labels_of(new.body):
-            raise Forbidden.of(kind, new.name, "this token may not try out other labels on a cluster")
+            raise Forbidden.of(kind, new.name, _NO_LABELS)
+
+
+@contextmanager
+def trial_within(view: View, tx: Transaction) -> Iterator[None]:
+    """Surrounds the writes of a trial."""
+    start = tx.revision
+    try:
+        yield
+    except Forbidden as refusal:
+        if view.everything or dig(refusal.details, "kind") != CLUSTER.plural:
+            raise
+        # The cluster would join a set that is full, and the message names that set's quota.
+        raise Forbidden.of(CLUSTER, dig(refusal.details, "name"), _NO_LABELS) from None
+    authorize_trial_changes(view, tx.since(start))
