@@ -53,6 +53,7 @@ _ACCEPTED = Finding(ACCEPTED, "True", "HubClusterAdminAccepted", "The hub accept
 _DENIED = Finding(ACCEPTED, "False", "HubClusterAdminDenied", "The hub no longer accepts the cluster")
 _JOINED = Finding(JOINED, "True", "ManagedClusterJoined", "The cluster has joined the hub")
 
+_TAINTED = "ManagedClusterTainted"
 _TAINT_KEYS = {"Unknown": UNREACHABLE_TAINT, "False": UNAVAILABLE_TAINT}
 
 
@@ -99,10 +100,9 @@ def _available(old: Json | None, new: Json, now: float) -> Json:
         # Silence says nothing about an external cluster.
         forgiven = old and not is_external(old) and only_silence_is_known(old, new)
         return _ASSUMED_UP.condition(None, now) if forgiven or given["reason"] == NEVER_REPORTED else given
-    if not before and (status := status_by_taints(new)) != "True":
+    if (not before or before["reason"] == _TAINTED) and (status := status_by_taints(new)) != "True":
         # OCM gives a cluster that never joined the taint and no condition. Importing it must not select it.
-        finding = Finding(AVAILABLE, status, "ManagedClusterTainted", "The cluster came with this taint")
-        return finding.condition(None, now)
+        return Finding(AVAILABLE, status, _TAINTED, "The cluster came with this taint").condition(old, now)
     return _keep_or_make(before, _ASSUMED_UP, now)
 
 

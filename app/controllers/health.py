@@ -1,5 +1,103 @@
+"""Marks silent clusters as unreachable.
+
+Every lease starts afresh with this controller, so with each new leader. A replica stops leading when it cannot
+write to the database, and so silence counts only while heartbeats could have been stored.
+"""
+
+import asyncio
+import logging
+from functools import partial
+
+from app import metrics
+from app.admission import health, writes
+from app.controllers.leases import Leases, can_expire
+from app.model.errors import ApiError
+from app.model.kinds import CLUSTER
+from app.store import heartbeats
+from app.store.records import Record
+from app.store.replica import Feed
 from app.store.store import Store
+from app.store.transaction import Transaction
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1.0
+CLUSTERS_A_WRITE = 25
+CLUSTERS_A_TURN = 500
 
 
 async def run(store: Store, leader: str) -> None:
-    pass
+    with store.feed(CLUSTER) as feed:
+        await heartbeats.forget_deleted(store.database)
+        if not store.options.health_checks:
+            return
+        try:
+            await _Monitor(store, leader, feed).run()
+        finally:
+            metrics.BRAKE.set(0)
+
+
+class _Monitor:
+    def __init__(self, store: Store, leader: str, feed: Feed) -> None:
+        self._store, self._leader, self._feed = store, leader, feed
+
+    async def run(self) -> None:
+        database = self._store.database
+        now, _ = await heartbeats.last_heard(database, ())
+        leases = Leases(now, brake=await heartbeats.brake_engaged(database))
+        changed = [cluster.name for cluster in self._store.mirror.objects.each(CLUSTER)]
+        while True:
+            await self._follow(leases, changed)
+            was_on = leases.brake
+            expired = leases.look(*await heartbeats.last_heard(database, leases.in_doubt()))
+            if leases.brake != was_on:
+                await self._announce_brake(leases)
+            metrics.BRAKE.set(leases.brake)
+            await self._expire(leases, expired[:CLUSTERS_A_TURN])
+            if not leases:
+                await self._feed.wait()
+            elif len(expired) <= CLUSTERS_A_TURN:
+                await asyncio.sleep(LOOK_SECONDS)
+            changed = list({change.record.name for change in self._feed.drain()})
+
+    async def _follow(self, leases: Leases, names: list[str]) -> None:
+        deleted = False
+        for index, name in enumerate(names, 1):
+            cluster = self._store.mirror.objects.get(CLUSTER, "", name)
+            leases.put(name, cluster.body if cluster else None)
+            deleted |= cluster is None
+            if index % CLUSTERS_A_TURN == 0:
+                await asyncio.sleep(0)
+        if deleted:
+            await heartbeats.forget_deleted(self._store.database)
+
+    async def _announce_brake(self, leases: Leases) -> None:
+        await heartbeats.set_brake(self._store.database, leases.brake, self._leader)
+        if leases.brake:
+            metrics.BRAKES.inc()
+            message = "the brake is on: %d of %d clusters have missed two heartbeats, so none is failed over"
+            logger.warning(message, leases.late, len(leases.monitored))
+        else:
+            logger.warning("the brake is off, and every lease starts again")
+
+    async def _expire(self, leases: Leases, names: list[str]) -> None:
+        finding = health.EXPIRED_UNDER_BRAKE if leases.brake else health.EXPIRED
+        for start in range(0, len(names), CLUSTERS_A_WRITE):
+            # Asked again, so that a cluster which came back during the earlier writes is spared.
+            some = names[start : start + CLUSTERS_A_WRITE]
+            leases.hear(*await heartbeats.last_heard(self._store.database, some))
+            operation = partial(_mark, names=leases.expired(some), finding=finding)
+            for cluster in await self._store.write(operation, leader=self._leader):
+                logger.warning("cluster %s is unreachable: %s", cluster.name, finding.reason)
+
+
+def _mark(tx: Transaction, names: list[str], finding: health.Finding) -> list[Record]:
+    marked = []
+    for name in names:
+        if (cluster := tx.get(CLUSTER, "", name)) and can_expire(cluster.body):
+            body = health.with_finding(cluster.body, finding, tx.now)
+            try:
+                marked.append(writes.update(tx, cluster, body, part="status"))
+            except ApiError as refusal:  # one cluster at its size limit must not shield the others
+                logger.error("cluster %s is silent, but cannot be marked: %s", name, refusal.message)
+    return marked

@@ -1,0 +1,1 @@
+"""Reports a real cluster to the hub."""

@@ -1,0 +1,113 @@
+"""Looks at a cluster, and puts what it finds into the body of a heartbeat."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+
+from app.agent.backoff import backoff
+from app.agent.cluster import Cluster, ClusterError
+from app.model.base import MOST_ITEMS
+from app.model.names import dns_label_problem, labelling_name_problem
+from app.model.objects import Json, Key, dig, labels_of
+from app.model.quantity import parse_quantity
+from app.quota.keys import format_amount
+
+POD_PLACEMENT_LABEL = "berth.dev/placement"
+POD_NAMESPACE_LABEL = "berth.dev/placement-namespace"
+
+NODES = "/api/v1/nodes"
+CLAIMS = "/apis/cluster.open-cluster-management.io/v1alpha1/clusterclaims"
+POD_METRICS = "/apis/metrics.k8s.io/v1beta1/pods"
+
+TRIES = 3
+LONGEST_CLAIM = 1024
+
+Problems = list[str]
+
+
+def survey(cluster: Cluster) -> tuple[Json, Problems]:
+    """What cannot be read is left out, so that the hub keeps what it knows, and is named among the problems."""
+    problems: Problems = []
+    for tries in range(1, TRIES + 1):
+        try:
+            status = {"version": {"kubernetes": cluster.get("/version").get("gitVersion")}}
+            status |= resources_of(cluster.items(NODES))
+            break
+        except ClusterError as error:
+            if error.code in (401, 403, 429):
+                # The cluster is there. A mistake in the agent's own rights must not move its workloads.
+                return {"available": True}, [f"the cluster is up, but its nodes cannot be read: {error}"]
+            if tries == TRIES:
+                return {"available": False}, [f"the cluster is unavailable: {error}"]
+            time.sleep(backoff(tries, 5))
+
+    def optional(
+        read: Callable[[Iterable[Json], Problems], list[Json]], path: str, **query: str
+    ) -> list[Json] | None:
+        try:
+            return read(cluster.items(path, **query), problems)
+        except ClusterError as error:
+            if error.code != 404:
+                problems.append(str(error))
+            return None
+
+    claims = optional(claims_of, CLAIMS)
+    usage = optional(usage_of, POD_METRICS, labelSelector=f"{POD_PLACEMENT_LABEL},{POD_NAMESPACE_LABEL}")
+    return {"available": True, "status": {**status, "clusterClaims": claims}, "usage": usage}, problems
+
+
+def resources_of(nodes: Iterable[Json]) -> Json:
+    """A resource that only cordoned nodes have is allocatable as 0. Left out, it would count as unknown."""
+    capacity, allocatable = Counter({"cpu": 0, "memory": 0}), Counter[str]()
+    for node in nodes:
+        capacity.update(_amounts(dig(node, "status", "capacity")))
+        if not dig(node, "spec", "unschedulable"):
+            allocatable.update(_amounts(dig(node, "status", "allocatable")))
+    names = sorted(capacity.keys() | allocatable.keys())
+    return {
+        "capacity": {name: format_amount(name, capacity[name]) for name in names},
+        "allocatable": {name: format_amount(name, allocatable[name]) for name in names},
+    }
+
+
+def claims_of(objects: Iterable[Json], problems: Problems) -> list[Json]:
+    claims = []
+    for claim in sorted(objects, key=lambda each: each["metadata"]["name"]):
+        name, value = claim["metadata"]["name"], dig(claim, "spec", "value")
+        if isinstance(value, str) and 0 < len(value) <= LONGEST_CLAIM and "\0" not in value:
+            claims.append({"name": name, "value": value})
+        else:
+            problems.append(
+                f"the claim {name} is left out: its value must be text of 1 to {LONGEST_CLAIM} characters"
+            )
+    return _cut(claims, "claims", problems)
+
+
+def usage_of(pods: Iterable[Json], problems: Problems) -> list[Json]:
+    """The metrics API gives each pod's labels along with its usage, so the agent needs no right to read pods."""
+    used: dict[Key, Counter[str]] = defaultdict(Counter)
+    for pod in pods:
+        labels = labels_of(pod)
+        key = labels.get(POD_NAMESPACE_LABEL, ""), labels.get(POD_PLACEMENT_LABEL, "")
+        for container in pod.get("containers") or ():
+            used[key].update(_amounts(container.get("usage")))
+    usage = []
+    for (namespace, name), amounts in sorted(used.items()):
+        if dns_label_problem(namespace) or labelling_name_problem(name):
+            problems.append(f"some pods are labelled with {namespace}/{name}, which cannot be a placement")
+        else:
+            given = {
+                each: format_amount(each, amounts[each]) for each in ("cpu", "memory") if each in amounts
+            }
+            usage.append({"namespace": namespace, "placement": name, **given})
+    return _cut(usage, "placements' usage", problems)
+
+
+def _amounts(resources: Json | None) -> dict[str, int]:
+    return {name: parse_quantity(amount) for name, amount in (resources or {}).items()}
+
+
+def _cut(items: list[Json], what: str, problems: Problems) -> list[Json]:
+    if len(items) > MOST_ITEMS:
+        problems.append(f"only the first {MOST_ITEMS} {what} are reported")
+    return items[:MOST_ITEMS]

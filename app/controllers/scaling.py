@@ -1,0 +1,69 @@
+"""How many clusters a placement should have, given what its clusters use. It reads no clock."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from app.model.objects import Json, dig
+
+TOLERANCE = Fraction(1, 10)
+WINDOWS = {"scaleUp": 0, "scaleDown": 300}
+
+
+class Reading(NamedTuple):
+    """One metric, in milli-units."""
+
+    resource: str
+    target: int
+    """A percentage of the request."""
+    request: int
+    """On each cluster. 0 when the placement asks for none."""
+    used: Sequence[int]
+    """On each held cluster that has a fresh report."""
+
+    @property
+    def measured(self) -> bool:
+        return bool(self.request and self.used)
+
+    @property
+    def utilization(self) -> Fraction:
+        return Fraction(100 * sum(self.used), self.request * len(self.used))
+
+    def wanted(self, count: int, held: int) -> int:
+        """Counting only clusters that report keeps those still being deployed to from causing a runaway."""
+        if not self.measured or abs((ratio := self.utilization / self.target) - 1) <= TOLERANCE:
+            return count
+        wanted = math.ceil(len(self.used) * ratio)
+        if ratio > 1:
+            return max(wanted, count)
+        return wanted if len(self.used) == held else count
+
+
+@dataclass(frozen=True)
+class Window:
+    """The counts that usage has called for lately, each with the last time that it did."""
+
+    seen: dict[int, float] = field(default_factory=dict)
+
+    def steady(self, count: int, wanted: int, behavior: Json | None, now: float) -> tuple[int, "Window"]:
+        """Moves from `count` only as far as the whole of the window agrees. Also gives the window after."""
+        # With no history, as after a change of leader, the present count has only just been called for.
+        seen = self.seen or {count: now}
+
+        def within(seconds: int) -> dict[int, float]:
+            return {each: time for each, time in seen.items() if time > now - seconds} | {wanted: now}
+
+        up, down = (_window_seconds(behavior, direction) for direction in WINDOWS)
+        steadied = max(count, min(within(up))) if wanted > count else min(count, max(within(down)))
+        return count if is_disabled(behavior, count, wanted) else steadied, Window(within(max(up, down)))
+
+
+def is_disabled(behavior: Json | None, count: int, wanted: int) -> bool:
+    return bool(dig(behavior, "scaleUp" if wanted > count else "scaleDown", "selectPolicy") == "Disabled")
+
+
+def _window_seconds(behavior: Json | None, direction: str) -> int:
+    given: int | None = dig(behavior, direction, "stabilizationWindowSeconds")
+    return WINDOWS[direction] if given is None else given
