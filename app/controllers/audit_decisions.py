@@ -1,0 +1,115 @@
+"""Checks that each decision is still valid. One that is valid stays, even where a better cluster exists."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from app.controllers.outcome import decide_now, schedule
+from app.model.kinds import PLACEMENT
+from app.model.objects import Key, dig
+from app.scheduling.filters import candidates_of, filter_fleet
+from app.scheduling.placements import is_scheduled
+from app.store.pace import Pace
+from app.store.state import State
+from app.store.store import Store
+from app.store.tables import head
+from app.store.transaction import Transaction
+
+LOOKS_AGAIN = 2
+POLL_SECONDS = 0.25
+PATIENCE_SECONDS = 30.0
+
+
+class Fault(NamedTuple):
+    revision: int
+    """The placement's."""
+    why: str
+
+
+async def check_decisions(store: Store, leader: str | None) -> AsyncIterator[str]:
+    """What looks wrong is mostly work that the scheduler has yet to do. A fault outlasts its catching up."""
+    faults = await _faults(store, await store.read(lambda state: list(state.placements.entries)))
+    for _ in range(LOOKS_AGAIN):
+        if not (faults and await _scheduler_catches_up(store)):
+            return
+        again = await _faults(store, list(faults))
+        faults = {key: fault for key, fault in faults.items() if again.get(key) == fault}
+    for key in await store.inspect(partial(_in_turn, keys=list(faults))):
+        if await store.write(partial(_repair, key=key, fault=faults[key]), leader=leader):
+            yield f"placement {key[0]}/{key[1]} {faults[key].why}"
+
+
+async def _faults(store: Store, keys: list[Key]) -> dict[Key, Fault]:
+    found: dict[Key, Fault] = {}
+    pace = Pace()
+
+    def look_at_some(state: State) -> None:
+        while keys:
+            key = keys.pop()
+            if fault := _fault(state, key, time.time()):
+                found[key] = fault
+            if pace.is_due:
+                return
+
+    while keys:
+        await store.inspect(look_at_some)
+        await pace.step()
+    return found
+
+
+def _fault(state: State, key: Key, now: float) -> Fault | None:
+    placement, entry = state.objects.get(PLACEMENT, *key), state.placements.entries.get(key)
+    if not (placement and entry and all(text in state.cel for text in entry.policy.expressions)):
+        return None
+    fleet, policy, held = state.fleet, entry.policy, state.holdings.held_by(key)
+    fault = partial(Fault, placement.revision)
+    if not is_scheduled(placement.body):
+        return fault("was never scheduled for its current spec")
+    if key not in state.holdings.pages or dig(placement.body, "status", "numberOfSelectedClusters") != len(
+        held
+    ):
+        return fault("had a status that disagreed with its pages")
+
+    held_bits, misconfigured = fleet.bits(held), bool(policy.all_mistakes(state.cel))
+    allowed = (
+        candidates_of(fleet, policy)
+        if misconfigured
+        else filter_fleet(fleet, policy, held_bits, now, state.cel).passing
+    )
+    if (held_bits & allowed).bit_count() < len(held):
+        return fault(
+            f"held cluster {min(set(held).difference(fleet.names_in(held_bits & allowed)))}, which it may not"
+        )
+    if misconfigured:
+        return None
+    wanted = allowed.bit_count() if policy.count is None else min(policy.count, allowed.bit_count())
+    if len(held) > wanted:
+        return fault("held more clusters than it asks for")
+    if len(held) < wanted and len(selected := decide_now(state, placement, now).selected) > len(held):
+        return fault(f"held {len(held)} clusters, though {len(selected)} were to be had")
+    return None
+
+
+async def _scheduler_catches_up(store: Store) -> bool:
+    revision, deadline = store.mirror.revision, time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        if (await store.database.run(select(head.c.scheduled_revision))).scalar_one() >= revision:
+            return True
+    return False
+
+
+def _in_turn(state: State, keys: list[Key]) -> list[Key]:
+    entries = state.placements.entries
+    return sorted((key for key in keys if key in entries), key=lambda key: entries[key].turn)
+
+
+def _repair(tx: Transaction, key: Key, fault: Fault) -> bool:
+    placement, start = tx.get(PLACEMENT, *key), tx.revision
+    if placement and _fault(tx.state, key, tx.now) == fault:
+        schedule(tx, placement, f"the audit found that it {fault.why}")
+    return tx.revision > start
