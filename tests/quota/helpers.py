@@ -3,7 +3,10 @@
 from app.admission import rules, writes
 from app.admission.bootstrap import bootstrap
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
-from app.model.names import PLACEMENT_LABEL, SCHEDULING_DISABLED
+from app.controllers import waiters
+from app.controllers.outcome import schedule
+from app.model.names import PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
+from app.model.objects import condition_of
 from app.model.options import HubOptions
 from app.quota.footprint import Footprint
 from app.store.state import State
@@ -56,3 +59,51 @@ def put(tx, *bodies):
             record = writes.update(tx, old, body) if old else writes.create(tx, kind, body)
             if "status" in body:
                 writes.update(tx, record, body, part="status")
+
+
+class Bench:
+    """Schedules only what was written, and the waiters that the changes wake, as the scheduler would."""
+
+    def __init__(self, *bodies):
+        self.tx = new_transaction()
+        self.state = self.tx.state
+        self._noticed = self.tx.revision
+        self.runs = []
+        self.put(*bodies)
+
+    def put(self, *bodies):
+        for body in bodies:
+            put(self.tx, body)
+            self.settle(*([self._key(body)] if body["kind"] == PLACEMENT.name else []))
+
+    def delete(self, kind, name, namespace="default"):
+        writes.delete(self.tx, self.tx.get(kind, namespace if kind.namespaced else "", name))
+        self.settle()
+
+    def run(self, name, namespace="default"):
+        self.settle((namespace, name))
+
+    def settle(self, *keys):
+        entries, due = self.state.placements.entries, set(keys)
+        while True:
+            rules.settle(self.tx)
+            due.update(*(woken for woken, _ in waiters.woken(self.state, self.tx.since(self._noticed))))
+            self._noticed = self.tx.revision
+            if not (due := due & entries.keys()):
+                return
+            due.remove(key := min(due, key=lambda each: entries[each].turn))
+            self.runs.append(key[1])
+            schedule(self.tx, self.tx.get(PLACEMENT, *key), "a test")
+
+    def held(self, name, namespace="default"):
+        return sorted(self.state.holdings.held_by((namespace, name)))
+
+    def condition(self, name, namespace="default"):
+        return condition_of(self.tx.get(PLACEMENT, namespace, name).body, SATISFIED)
+
+    def status(self, kind, name, namespace="default"):
+        return self.tx.get(kind, namespace if kind.namespaced else "", name).body["status"]
+
+    @staticmethod
+    def _key(body):
+        return body["metadata"]["namespace"], body["metadata"]["name"]
