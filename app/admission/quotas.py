@@ -1,6 +1,7 @@
 """Rules for quotas and for a placement's demand, and the statuses of quotas."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import orjson
 
@@ -17,10 +18,13 @@ LARGEST_QUOTA = 512 * 1024
 
 
 def check_demand(tx: Transaction, old: Json | None, new: Json) -> None:
-    demand = new["spec"].get("demand")
-    changed = demand and demand != dig(old, "spec", "demand")
-    if changed and (causes := list(amount_mistakes(PLACEMENT, demand, "spec.demand"))):
+    if (demand := new["spec"].get("demand")) and (causes := _demand_mistakes(tuple(demand.items()))):
         raise Invalid.of(PLACEMENT, new["metadata"]["name"], *causes)
+
+
+@lru_cache(maxsize=256)
+def _demand_mistakes(items: tuple[tuple[str, str | int], ...]) -> tuple[Cause, ...]:
+    return tuple(amount_mistakes(PLACEMENT, dict(items), "spec.demand"))
 
 
 def prepare(tx: Transaction, old: Json | None, new: Json) -> None:

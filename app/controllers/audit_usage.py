@@ -92,7 +92,7 @@ def _is_wrong(state: State, record: Record) -> bool:
         stated = condition.get("status"), str(condition.get("message")).partition(" ")[0]
         return stated != (("False", str(count)) if count else ("True", "No"))
     quota = state.ledger.quotas[quota_id(record.kind, *record.key)]
-    quota.shares.clear()
+    quota.shares = None
     return record.body.get("status") != status_of(quota)
 
 

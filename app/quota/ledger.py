@@ -28,6 +28,16 @@ class Account:
     by_namespace: dict[str, Amounts] = field(default_factory=dict)
 
 
+@dataclass(slots=True)
+class Shares:
+    """A quota's `status.namespaces` as last worked out. A decision changes one entry of hundreds."""
+
+    stale: set[str]
+    entries: dict[str, Json] = field(default_factory=dict)
+    """In order of name."""
+    sizes: dict[str, int] = field(default_factory=dict)
+
+
 @dataclass(slots=True, eq=False)
 class Quota:
     id: str
@@ -36,8 +46,7 @@ class Quota:
     namespaces: set[str] | None
     """Those that it covers. None for all."""
     used: Amounts = field(default_factory=dict)
-    shares: dict[str, tuple[Json, int]] = field(default_factory=dict)
-    """Entries of `status.namespaces` with their sizes, each kept until that namespace's usage changes."""
+    shares: Shares | None = None
 
     def covers(self, namespace: str) -> bool:
         return self.namespaces is None or namespace in self.namespaces
@@ -166,7 +175,8 @@ class Ledger:
             if quota.namespaces is not None and selected != (name in quota.namespaces):
                 quota.namespaces ^= {name}
                 add(quota.used, quota.account.by_namespace.get(name, NOTHING), 1 if selected else -1)
-                quota.shares.pop(name, None)
+                if quota.shares:
+                    quota.shares.stale.add(name)
                 self.touched.add(quota.id)
 
     def put_cluster(self, name: str, slot: int, allocatable: Json) -> None:
@@ -258,7 +268,8 @@ class Ledger:
             del account.by_namespace[namespace]
         for quota in self.covering(namespace).get(name, ()):
             self._use(quota, amounts)
-            quota.shares.pop(namespace, None)
+            if quota.shares:
+                quota.shares.stale.add(namespace)
 
     def _use(self, quota: Quota, amounts: Amounts) -> None:
         add(quota.used, amounts)
@@ -269,7 +280,7 @@ class Ledger:
 
     def _total(self, quota: Quota) -> None:
         by_namespace = quota.account.by_namespace
-        quota.used, quota.shares = {}, {}
+        quota.used, quota.shares = {}, None
         add(quota.used, {CLUSTERS: ONE}, len(quota.account.members))
         for namespace in by_namespace if quota.namespaces is None else quota.namespaces:
             add(quota.used, by_namespace.get(namespace, NOTHING))

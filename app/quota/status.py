@@ -1,13 +1,14 @@
 """A quota's usage in the form of its `status`."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from itertools import accumulate
 
 import orjson
 
 from app.model.kinds import RESOURCE_QUOTA, SET_QUOTA
 from app.model.objects import Json
 from app.quota.keys import Amounts, format_amount
-from app.quota.ledger import NOTHING, Quota
+from app.quota.ledger import NOTHING, Quota, Shares
 
 MOST_SHARE_BYTES = 512 * 1024
 """A status is written with each decision, so it must never outgrow the limit on an object's size."""
@@ -18,13 +19,13 @@ def status_of(quota: Quota) -> Json:
     if quota.terms.kind is RESOURCE_QUOTA:
         return total
     status: Json = total if quota.terms.kind is SET_QUOTA else {"total": total}
-    names = listed_namespaces(quota)
-    shares = _shares_that_fit(quota, names)
-    if len(shares) == len(names):
-        return {**status, "namespaces": shares}
-    busy_first = sorted(names, key=lambda name: name not in quota.account.by_namespace)
-    shares = sorted(_shares_that_fit(quota, busy_first), key=lambda share: share["namespace"])
-    return {**status, "namespaces": shares, "omittedNamespaces": len(names) - len(shares)}
+    shares = _fresh_shares(quota)
+    if sum(shares.sizes.values()) <= MOST_SHARE_BYTES:
+        return {**status, "namespaces": list(shares.entries.values())}
+    busy_first = sorted(shares.entries, key=quota.account.by_namespace.__contains__, reverse=True)
+    fitting = bisect_right(list(accumulate(map(shares.sizes.__getitem__, busy_first))), MOST_SHARE_BYTES)
+    listed = [shares.entries[name] for name in sorted(busy_first[:fitting])]
+    return {**status, "namespaces": listed, "omittedNamespaces": len(busy_first) - fitting}
 
 
 def usage_of(quota: Quota, used: Amounts) -> Json:
@@ -35,26 +36,27 @@ def usage_of(quota: Quota, used: Amounts) -> Json:
     }
 
 
-def listed_namespaces(quota: Quota) -> list[str]:
+def shares_of(quota: Quota) -> dict[str, Json]:
+    """Every entry of `namespaces`, however many, in order of name. Do not change it."""
+    return _fresh_shares(quota).entries
+
+
+def _fresh_shares(quota: Quota) -> Shares:
     """A ClusterResourceQuota lists all that it selects. A ClusterSetQuota lists those that are on the set."""
-    if quota.terms.kind is not SET_QUOTA:
-        return sorted(quota.namespaces or ())
-    on_set = quota.account.by_namespace.keys()
-    return sorted(on_set if quota.namespaces is None else on_set & quota.namespaces)
-
-
-def share_of(quota: Quota, namespace: str) -> Json:
-    used = quota.account.by_namespace.get(namespace, NOTHING)
-    return {"namespace": namespace, "status": usage_of(quota, used)}
-
-
-def _shares_that_fit(quota: Quota, namespaces: Iterable[str]) -> list[Json]:
-    shares, left = [], MOST_SHARE_BYTES
-    for namespace in namespaces:
-        if (known := quota.shares.get(namespace)) is None:
-            share = share_of(quota, namespace)
-            known = quota.shares[namespace] = share, len(orjson.dumps(share))
-        if (left := left - known[1]) < 0:
-            break
-        shares.append(known[0])
+    by_namespace, lists_idle = quota.account.by_namespace, quota.terms.kind is not SET_QUOTA
+    if quota.shares is None:
+        quota.shares = Shares(set(by_namespace if quota.namespaces is None else quota.namespaces))
+    shares, in_order = quota.shares, True
+    idle = usage_of(quota, NOTHING) if lists_idle and shares.stale else None
+    for name in shares.stale:
+        usage = usage_of(quota, by_namespace[name]) if name in by_namespace else idle
+        if usage and quota.covers(name):
+            in_order = in_order and name in shares.entries
+            entry = shares.entries[name] = {"namespace": name, "status": usage}
+            shares.sizes[name] = len(orjson.dumps(entry))
+        elif name in shares.entries:
+            del shares.entries[name], shares.sizes[name]
+    shares.stale.clear()
+    if not in_order:
+        shares.entries = {name: shares.entries[name] for name in sorted(shares.entries)}
     return shares

@@ -2,9 +2,9 @@
 
 from app.admission import rules, writes
 from app.admission.bootstrap import bootstrap
-from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
 from app.controllers import waiters
 from app.controllers.outcome import schedule
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
 from app.model.names import PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
 from app.model.objects import condition_of
 from app.model.options import HubOptions

@@ -14,7 +14,9 @@ CPU = {"cpu": 1}
 PLACEMENTS = f"count/{PLACEMENT.resource}"
 BY_SCORE = {
     "mode": "Exact",
-    "configurations": [{"scoreCoordinate": {"type": "AddOn", "addOn": {"resourceName": "s", "scoreName": "v"}}}],
+    "configurations": [
+        {"scoreCoordinate": {"type": "AddOn", "addOn": {"resourceName": "s", "scoreName": "v"}}}
+    ],
 }
 
 
@@ -32,7 +34,9 @@ def bench():
     [
         pytest.param({"cpu": "4"}, {"cpu": "4"}, True, id="exactly"),
         pytest.param({"cpu": "4"}, {"requests.cpu": "4001m"}, False, id="a milli over"),
-        pytest.param({"memory": "1Ei"}, {"memory": 2**60 + 1}, False, id="a byte over, past a double's reach"),
+        pytest.param(
+            {"memory": "1Ei"}, {"memory": 2**60 + 1}, False, id="a byte over, past a double's reach"
+        ),
         pytest.param({"pods": "3"}, {"count/pods": "4"}, False, id="pods"),
         pytest.param(None, {"cpu": 9, "memory": 9, "ephemeral-storage": 9, "pods": 9}, True, id="unreported"),
         pytest.param({"cpu": "4"}, {"requests.nvidia.com/gpu": 1}, False, id="no gpu"),
@@ -87,9 +91,14 @@ def test_newcomers_do_not_crowd_out_a_held_cluster(bench):
 
 def test_spread_goes_on_around_a_full_cluster():
     zones = {"a": "x", "b": "x", "c": "y", "d": "y"}
-    clusters = [cluster(name, {"zone": zone}, allocatable={"cpu": int(name != "c")}) for name, zone in zones.items()]
+    clusters = [
+        cluster(name, {"zone": zone}, allocatable={"cpu": int(name != "c")}) for name, zone in zones.items()
+    ]
     spread = {"spreadConstraints": [{"topologyKey": "zone", "topologyKeyType": "Label"}]}
-    assert Bench(binding(), *clusters, placement("p", 2, demand=CPU, spreadPolicy=spread)).held("p") == ["a", "d"]
+    assert Bench(binding(), *clusters, placement("p", 2, demand=CPU, spreadPolicy=spread)).held("p") == [
+        "a",
+        "d",
+    ]
 
 
 def test_declaring_nothing_is_no_way_around(bench):
@@ -112,7 +121,10 @@ def test_room_goes_by_priority_and_a_large_waiter_blocks_nobody(bench):
     bench.put(placement("second", 1, demand=CPU), placement("urgent", 1, demand=CPU, priority=5))
     bench.runs.clear()
     bench.delete(PLACEMENT, "holder")
-    assert [name for name in ("large", "first", "second", "urgent") if bench.held(name)] == ["first", "urgent"]
+    assert [name for name in ("large", "first", "second", "urgent") if bench.held(name)] == [
+        "first",
+        "urgent",
+    ]
     assert "large" not in bench.runs
 
 
@@ -132,7 +144,9 @@ def test_room_goes_by_priority_and_a_large_waiter_blocks_nobody(bench):
     ],
 )
 def test_a_waiter_wakes_when(bench, free):
-    bench.put(namespace("ours", {"team": "x"}), namespace("default", {"team": "x"}), binding("global", "ours"))
+    bench.put(
+        namespace("ours", {"team": "x"}), namespace("default", {"team": "x"}), binding("global", "ours")
+    )
     bench.put(set_quota("q", "prod", CPU, {"team": "x"}), placement("holder", 1, "ours", demand=CPU))
     bench.put(placement("waiter", 1, demand=CPU))
     assert bench.tx.get(PLACEMENT, "default", "waiter").body["status"]["waitingFor"] == ["ClusterSetQuota/q"]
@@ -158,7 +172,9 @@ def test_a_full_fleet_is_not_walked_and_other_quotas_are_not_read(monkeypatch):
 def test_growth_of_demand_is_refused_and_shrinking_never(bench):
     bench.put(*prod("b", allocatable={"memory": "1Gi"}), quota("q", {"requests.cpu": 3}))
     bench.put(placement("p", 2, demand={"cpu": 1, "memory": "1Gi"}))
-    with pytest.raises(Forbidden, match="quota: q, requested: requests.cpu=2, used: requests.cpu=2, limited: "):
+    with pytest.raises(
+        Forbidden, match=r"quota: q, requested: requests.cpu=2, used: requests.cpu=2, limited: "
+    ):
         bench.put(placement("p", 2, demand={"cpu": 2}))
     with pytest.raises(Forbidden, match=r"capacity of cluster b, requested: requests\.memory=1Gi, used: "):
         bench.put(placement("p", 2, demand={"cpu": 1, "memory": "2Gi"}))
@@ -170,13 +186,17 @@ def test_counts_of_stored_objects_and_of_members(bench):
     bench.put(quota("q", {PLACEMENTS: 1, "resourcequotas": 1}), placement("p", 1))
     bench.put(set_quota("q", "prod", {"clusters": 3}), cluster("z"))
     for refused in (placement("more"), quota("more", {}), *prod("d", "z")):
-        with pytest.raises(Forbidden, match="exceeded quota: q, requested: [^,]*=1, used: "):
+        with pytest.raises(Forbidden, match=r"exceeded quota: q, requested: [^,]*=1, used: "):
             bench.put(refused)
     assert bench.status(RESOURCE_QUOTA, "q")["used"] == {PLACEMENTS: "1", "resourcequotas": "1"}
 
 
 def test_a_busy_cluster_may_join_a_full_set(bench):
-    bench.put(cluster("z", {"k": "v"}), set_quota("q", "prod", {"cpu": 0}), placement("p", match={"k": "v"}, demand=CPU))
+    bench.put(
+        cluster("z", {"k": "v"}),
+        set_quota("q", "prod", {"cpu": 0}),
+        placement("p", match={"k": "v"}, demand=CPU),
+    )
     bench.put(cluster("z", {"k": "v"}, in_set="prod"))
     assert (bench.held("p"), bench.status(SET_QUOTA, "q")["used"]) == (["z"], {"cpu": "1"})
 
@@ -202,7 +222,10 @@ def test_a_long_list_of_namespaces_is_cut_and_keeps_the_busy(bench, monkeypatch)
     monkeypatch.setattr(status, "MOST_SHARE_BYTES", 100)
     bench.put(shared_quota("q", CPU, labels={}), placement("p", 1, demand=CPU))
     found = bench.status(CLUSTER_RESOURCE_QUOTA, "q")
-    assert ([each["namespace"] for each in found["namespaces"]], found["omittedNamespaces"]) == (["default"], 4)
+    assert ([each["namespace"] for each in found["namespaces"]], found["omittedNamespaces"]) == (
+        ["default"],
+        4,
+    )
     with pytest.raises(TooLarge):
         bench.put(shared_quota("large", CPU, annotations={"note": "x" * 600_000}))
 
@@ -210,7 +233,7 @@ def test_a_long_list_of_namespaces_is_cut_and_keeps_the_busy(bench, monkeypatch)
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (placement("p", demand={"cpu": "-1"}), "spec.demand[cpu]: Invalid value: \"-1\": must be greater"),
+        (placement("p", demand={"cpu": "-1"}), 'spec.demand[cpu]: Invalid value: "-1": must be greater'),
         (placement("p", demand={"cpus": 1}), "must be a standard resource"),
         (placement("p", demand={"nvidia.com/gpu": 1}), "write requests.nvidia.com/gpu"),
         (placement("p", demand={"cpu": 1, "requests.cpu": 2}), "is the same key as cpu"),
@@ -227,7 +250,10 @@ def test_a_long_list_of_namespaces_is_cut_and_keeps_the_busy(bench, monkeypatch)
         (shared_quota("q", CPU), "spec.selector: Required value"),
         (shared_quota("q", CPU, labels={"matchLabel": {}}), "spec.selector.labels.matchLabel: "),
         (manifest(RESOURCE_QUOTA, "q", spec={"scopes": ["BestEffort"]}), "spec.scopes: Forbidden"),
-        (manifest(RESOURCE_QUOTA, "q", spec={"scopeSelector": {"matchExpressions": []}}), "spec.scopeSelector: "),
+        (
+            manifest(RESOURCE_QUOTA, "q", spec={"scopeSelector": {"matchExpressions": []}}),
+            "spec.scopeSelector: ",
+        ),
         (manifest(RESOURCE_QUOTA, "q", spec={"hrad": CPU}), "spec.hrad: "),
     ],
 )

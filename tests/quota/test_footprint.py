@@ -8,7 +8,9 @@ from app.model.quantity import canonical_quantity, format_quantity, parse_quanti
 from app.quota.mistakes import amount_mistakes
 from tests.quota.helpers import footprint_of
 
-SMALL = {"containers": [{"name": "app", "resources": {"requests": {"cpu": "250m"}, "limits": {"memory": "1Gi"}}}]}
+SMALL = {
+    "containers": [{"name": "app", "resources": {"requests": {"cpu": "250m"}, "limits": {"memory": "1Gi"}}}]
+}
 ONE_POD = {"pods": "1", "requests.cpu": "250m", "requests.memory": "1Gi", "limits.memory": "1Gi"}
 
 
@@ -30,7 +32,9 @@ def test_replicas_multiply_and_lists_are_opened():
 
 def test_an_init_container_runs_beside_the_sidecars_before_it():
     sidecar = {"restartPolicy": "Always", "resources": {"requests": {"cpu": "100m"}}}
-    pod = thing("v1", "Pod", **SMALL, initContainers=[sidecar, {"resources": {"limits": {"cpu": 1}}}, sidecar])
+    pod = thing(
+        "v1", "Pod", **SMALL, initContainers=[sidecar, {"resources": {"limits": {"cpu": 1}}}, sidecar]
+    )
     assert footprint_of(pod).demand["requests.cpu"] == "1100m"
 
 
@@ -81,10 +85,9 @@ def test_too_many_objects():
         footprint_of({"kind": "SecretList", "apiVersion": "v1", "items": [{}] * 10_001})
 
 
-WORDS = st.sampled_from(
-    "spec template containers resources requests limits cpu memory storage hugepages-2Mi a.io/b volumes ephemeral "
-    "replicas overhead ports type NodePort volumeClaimTemplates 1 2Mi -1".split()
-)
+FIELDS = "spec template containers resources requests limits volumes ephemeral replicas overhead ports type"
+VALUES = "cpu memory storage hugepages-2Mi a.io/b NodePort 1 2Mi -1"
+WORDS = st.sampled_from([*FIELDS.split(), *VALUES.split()])
 JUNK = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | WORDS,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),

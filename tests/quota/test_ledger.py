@@ -33,17 +33,23 @@ class Walk:
     def a_placement(self):
         pick = self.random.choice
         demand = {"cpu": pick(["0", "500m", "1", "2"]), **pick([{}, {"pods": 1}, {"pods": 3}])}
-        return placement(pick("pqrs"), pick([None, 1, 2, 3]), pick(SPACES), demand=demand, priority=pick([0, 1]))
+        return placement(
+            pick("pqrs"), pick([None, 1, 2, 3]), pick(SPACES), demand=demand, priority=pick([0, 1])
+        )
 
     def a_quota(self):
         pick = self.random.choice
-        hard = {key: self.random.randrange(2, 9) for key in self.random.sample(["cpu", "pods", "decisions"], 2)}
+        hard = {
+            key: self.random.randrange(2, 9) for key in self.random.sample(["cpu", "pods", "decisions"], 2)
+        }
         team = {"team": pick("xy")}
         return pick(
             [
                 quota("q", hard | {STORED: 3}, pick(SPACES)),
                 shared_quota(pick("qr"), hard, labels={"matchLabels": team}),
-                set_quota(pick("qr"), pick(SETS), hard | {"placements": 3, "clusters": 3}, pick([None, team])),
+                set_quota(
+                    pick("qr"), pick(SETS), hard | {"placements": 3, "clusters": 3}, pick([None, team])
+                ),
             ]
         )
 
@@ -71,7 +77,9 @@ class Walk:
 
     def delete(self):
         kind = self.random.choice([PLACEMENT, PLACEMENT, CLUSTER, CLUSTER_SET, NAMESPACE, *QUOTA_KINDS])
-        own = [each for each in self.objects.ordered(kind) if len(each.name) <= 2 and each.key[0] != "default"]
+        own = [
+            each for each in self.objects.ordered(kind) if len(each.name) <= 2 and each.key[0] != "default"
+        ]
         if own := [each for each in own if kind is not NAMESPACE or each.name in SPACES]:
             writes.delete(self.tx, record := self.random.choice(own))
             while kind is NAMESPACE and self.objects.get(kind, "", record.name):
@@ -112,13 +120,17 @@ class Walk:
 
     def decisions(self):
         for page in self.objects.each(DECISION):
-            owner = self.objects.get(PLACEMENT, page.namespace, page.body["metadata"]["labels"][PLACEMENT_LABEL])
+            owner = self.objects.get(
+                PLACEMENT, page.namespace, page.body["metadata"]["labels"][PLACEMENT_LABEL]
+            )
             demand = {key: parse_quantity(amount) for key, amount in owner.body["spec"]["demand"].items()}
             yield from ((owner.key, each["clusterName"], demand) for each in page.body["status"]["decisions"])
 
     def recount(self, record):
         spec = record.body["spec"]
-        team = (spec.get("namespaceSelector") or spec.get("selector", {}).get("labels", {})).get("matchLabels", {})
+        team = (spec.get("namespaceSelector") or spec.get("selector", {}).get("labels", {})).get(
+            "matchLabels", {}
+        )
         spaces = {
             each.name
             for each in self.objects.each(NAMESPACE)
@@ -135,7 +147,12 @@ class Walk:
             if key[0] in spaces and ("clusterSet" not in spec or name in members):
                 used.update(demand, decisions=1000)
                 holders.add(key)
-        used.update({"placements": 1000 * len(holders), STORED: 1000 * self.objects.count(PLACEMENT, record.namespace)})
+        used.update(
+            {
+                "placements": 1000 * len(holders),
+                STORED: 1000 * self.objects.count(PLACEMENT, record.namespace),
+            }
+        )
         return used
 
     def check(self):

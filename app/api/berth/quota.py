@@ -20,7 +20,7 @@ from app.quota.capacity import CAPACITY
 from app.quota.footprint import MOST_MANIFESTS, Footprint
 from app.quota.keys import DECISIONS, ONE, Amounts, format_amount, resource_of, total_of
 from app.quota.ledger import Quota
-from app.quota.status import listed_namespaces, share_of, usage_of
+from app.quota.status import shares_of, usage_of
 from app.scheduling.filters import candidates_of
 from app.scheduling.policy import Policy
 from app.store.pace import Pace
@@ -146,7 +146,7 @@ def _quota_status(quota: Quota, view: View) -> Json:
         **usage_of(quota, quota.used),
         "remaining": {limit.spelling: format_amount(limit.key, max(0, left[limit])) for limit in left},
         "exceeded": [limit.spelling for limit in left if left[limit] < 0],
-        "namespaces": [share_of(quota, each) for each in listed_namespaces(quota) if view.namespace(each)],
+        "namespaces": [share for name, share in shares_of(quota).items() if view.namespace(name)],
     }
 
 
