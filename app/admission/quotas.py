@@ -7,7 +7,7 @@ import orjson
 
 from app.model.errors import Cause, Invalid, TooLarge
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, PLACEMENT, SERVED, Kind
-from app.model.objects import Json, dig
+from app.model.objects import Json
 from app.model.selectors import selector_mistakes
 from app.quota.mistakes import amount_mistakes
 from app.quota.status import status_of

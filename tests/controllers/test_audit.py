@@ -55,7 +55,9 @@ async def test_in_normal_running_it_finds_nothing(placed):
     async def churn():
         for turn in range(30):
             down = cluster("abc"[turn % 3], in_set="prod", taints=[taint("down")] if turn % 2 else [])
-            await placed.write(lambda tx, d=down, t=turn: put(tx, d, placement(f"p{t}", 1, demand={"cpu": 1})))
+            await placed.write(
+                lambda tx, d=down, t=turn: put(tx, d, placement(f"p{t}", 1, demand={"cpu": 1}))
+            )
 
     writing = asyncio.create_task(churn())
     while not writing.done():

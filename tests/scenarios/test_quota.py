@@ -54,7 +54,11 @@ def reason(hub, name, namespace):
 
 
 def audits(hub):
-    return next(float(line.split()[1]) for line in hub.http.get("/metrics").text.splitlines() if line.startswith("berth_audits_total"))
+    return next(
+        float(line.split()[1])
+        for line in hub.http.get("/metrics").text.splitlines()
+        if line.startswith("berth_audits_total")
+    )
 
 
 def test_a_failed_create_is_never_charged(hub):
@@ -66,7 +70,9 @@ def test_a_failed_create_is_never_charged(hub):
     hub.cli(*create, stdin=CLAIM)
     charged = {"persistentvolumeclaims": "1", "requests.storage": "2Gi", GOLD: "2Gi", BRONZE: "0"}
     eventually(lambda: used(hub, "claims"), charged)
-    described = [line.split() for line in hub.cli("describe", "quota", "q", "-n", "claims").stdout.splitlines()]
+    described = [
+        line.split() for line in hub.cli("describe", "quota", "q", "-n", "claims").stdout.splitlines()
+    ]
     assert all(row in described for row in (["Resource", "Used", "Hard"], [GOLD, "2Gi", "10Gi"]))
 
     version = hub.get(RESOURCE_QUOTA, "q", "claims")["metadata"]["resourceVersion"]
@@ -82,8 +88,13 @@ def test_the_sync_period_is_obeyed(hub, start_hub):
         team(each, "audited")
         each.create(quota("q", {"pods": 5}, "audited"))
         where = "WHERE kind = 'ResourceQuota' AND namespace = 'audited'"
-        sql(each.database_url, f"""UPDATE objects SET body = replace(body, '"pods":"0"', '"pods":"4"') {where}""")
-        return lambda: json.loads(sql(each.database_url, f"SELECT body FROM objects {where}")[0][0])["status"]["used"]
+        sql(
+            each.database_url,
+            f"""UPDATE objects SET body = replace(body, '"pods":"0"', '"pods":"4"') {where}""",
+        )
+        return lambda: json.loads(sql(each.database_url, f"SELECT body FROM objects {where}")[0][0])[
+            "status"
+        ]["used"]
 
     hourly, eager = falsified(hub), start_hub("--sync-period=1s")
     each_second, before = falsified(eager), audits(eager)
@@ -101,7 +112,9 @@ def test_counts_of_custom_kinds_are_listed_and_enforced(hub):
         team(hub, name, annotations={"openshift.io/requester": "ann"})
     shared = shared_quota("ann", hard, annotations={"openshift.io/requester": "ann"})
     hub.cli("apply", "-f", "-", stdin=json.dumps([shared, quota("q", hard, "busy")]))
-    monitor = json.dumps({"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor", "metadata": {"name": "m"}})
+    monitor = json.dumps(
+        {"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor", "metadata": {"name": "m"}}
+    )
     hub.cli("create", "placement", "first", "--demand-from=-", "-n", "busy", stdin=monitor)
     hub.expect("first", ["busy-0"], "busy")
     for name, key in (("second", monitors), ("events", kafkas)):
@@ -142,14 +155,22 @@ def test_the_status_of_a_set(hub):
         "waiting": [],
         "waitingCount": 0,
     }
-    assert "above the limit" in hub.cli("create", "quota", "prod", "--hard=cpu=4,pods=9", "--clusterset=prod").stderr
+    assert (
+        "above the limit"
+        in hub.cli("create", "quota", "prod", "--hard=cpu=4,pods=9", "--clusterset=prod").stderr
+    )
     hub.create(placement("late", 1, "prod", demand=CPU))
     eventually(lambda: reason(hub, "late", "prod"), "QuotaExceeded")
-    answer, usage = hub.call("GET", path), {"hard": {"cpu": "4", "pods": "9"}, "used": {"cpu": "6", "pods": "0"}}
+    answer, usage = (
+        hub.call("GET", path),
+        {"hard": {"cpu": "4", "pods": "9"}, "used": {"cpu": "6", "pods": "0"}},
+    )
     shares = [{"namespace": "prod", "status": usage}]
     left = {"remaining": {"cpu": "0", "pods": "9"}, "exceeded": ["cpu"]}
     assert answer["quotas"] == [{"name": "prod", **usage, **left, "namespaces": shares}]
-    assert answer["waiting"] == [{"namespace": "prod", "name": "late", "message": hub.condition("late", "prod")["message"]}]
+    assert answer["waiting"] == [
+        {"namespace": "prod", "name": "late", "message": hub.condition("late", "prod")["message"]}
+    ]
     assert hub.send("GET", "/berth/v1/clustersets/nowhere/quota").status_code == 404
 
 
@@ -182,10 +203,14 @@ def test_a_failover_works_under_a_full_quota(hub):
 def test_usage_does_not_drift(hub):
     """Kubernetes issue 65107."""
     team(hub, "drift", annotations={"drift": "yes"})
-    hub.create(shared_quota("drift", {"pods": 10}, annotations={"drift": "yes"}), quota("q", {"pods": 99}, "drift"))
+    hub.create(
+        shared_quota("drift", {"pods": 10}, annotations={"drift": "yes"}), quota("q", {"pods": 99}, "drift")
+    )
 
     def come_and_go(number):
-        hub.create(*(placement(f"{name}{number}", 1, "drift", demand={"pods": 1}) for name in ("goes", "stays")))
+        hub.create(
+            *(placement(f"{name}{number}", 1, "drift", demand={"pods": 1}) for name in ("goes", "stays"))
+        )
         hub.delete(PLACEMENT, f"goes{number}", "drift")
 
     with ThreadPoolExecutor(10) as pool:
@@ -203,14 +228,18 @@ def test_races_through_two_replicas_and_waiters_after_a_failover(start_hub):
     team(leader, "room", allocatable={"cpu": "10"})
     leader.create(set_quota("watched", "room", {"cpu": 99}))
     version = leader.create(set_quota("q", "quota", {"cpu": 10}))["metadata"]["resourceVersion"]
-    racers = [placement(f"p{number}", 1, name, demand=CPU) for number in range(50) for name in ("quota", "room")]
+    racers = [
+        placement(f"p{number}", 1, name, demand=CPU) for number in range(50) for name in ("quota", "room")
+    ]
 
     def reasons(namespace):
         placements = other.items(PLACEMENT, namespace)
         return sorted(each["status"]["conditions"][0]["reason"] for each in placements if "status" in each)
 
     with ThreadPoolExecutor(16) as pool:
-        answers = pool.map(lambda number: hubs[number // 2 % 2].try_create(racers[number]), range(len(racers)))
+        answers = pool.map(
+            lambda number: hubs[number // 2 % 2].try_create(racers[number]), range(len(racers))
+        )
         assert {answer.status_code for answer in answers} == {201}
     eventually(lambda: reasons("quota"), ["AllDecisionsScheduled"] * 10 + ["QuotaExceeded"] * 40)
     eventually(lambda: reasons("room"), ["AllDecisionsScheduled"] * 10 + ["InsufficientCapacity"] * 40)
