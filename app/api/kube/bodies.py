@@ -30,7 +30,7 @@ def parse_json(raw: bytes) -> Any:
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"the body is not valid JSON: {error}") from None
     except orjson.JSONEncodeError:
-        raise BadRequest("the body is nested too deeply") from None
+        raise BadRequest("the body is nested more than 254 levels deep") from None
     return value
 
 

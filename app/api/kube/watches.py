@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, Hashable, Sequence
 from contextlib import aclosing, suppress
 
@@ -15,7 +16,7 @@ from app.api.kube.filters import Filter
 from app.api.kube.paging import Position, reached
 from app.api.kube.reads import selected
 from app.api.kube.streams import PIECE_BYTES, Stream, runs
-from app.model.errors import ApiError, BadRequest, Expired, Unauthorized
+from app.model.errors import ApiError, BadRequest, Expired, TooManyRequests, Unauthorized
 from app.model.kinds import BINDING, CLUSTER_SET, NAMESPACE, TOKEN, Kind
 from app.model.objects import Json
 from app.store.records import Change, Objects, Record
@@ -25,6 +26,10 @@ USUAL_SECONDS = 3600
 LONGEST_SECONDS = 7 * 86400
 PAUSE_PER_WATCH = 0.00025
 LONGEST_PAUSE = 0.25
+MOST_WATCHES = 2000
+"""For one token, on one replica."""
+
+_open: Counter[str] = Counter()
 
 
 def event(type: bytes, json: bytes) -> bytes:
@@ -55,6 +60,8 @@ class Watch:
         self._bounds: Hashable = None
 
     def response(self) -> Response:
+        if _open[self.call.caller.token_record] >= MOST_WATCHES:
+            raise TooManyRequests(f"this token has {MOST_WATCHES} watches open on this replica already")
         if not (self.cursor or self._lists):
             self.cursor = self.mirror.revision  # "now" is before the client sees the headers
         return Stream(self._pieces())
@@ -161,7 +168,9 @@ class Watch:
         wake, kinds = asyncio.Event(), {TOKEN, *self.sources()}
         for kind in kinds:
             self.mirror.subscribe(kind, wake)
+        token = self.call.caller.token_record
         self.mirror.watches += 1
+        _open[token] += 1
         try:
             for stage in (self._begin(), self._follow(wake)):
                 async with aclosing(stage):
@@ -171,6 +180,9 @@ class Watch:
             yield event(b"ERROR", orjson.dumps(error.status()))
         finally:
             self.mirror.watches -= 1
+            _open[token] -= 1
+            if not _open[token]:
+                del _open[token]
             for kind in kinds:
                 self.mirror.unsubscribe(kind, wake)
 
