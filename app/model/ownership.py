@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import orjson
 
 from app.model.base import MOST_ITEMS
-from app.model.errors import MOST_CAUSES, Cause, Conflict, Invalid, quoted
+from app.model.errors import MOST_CAUSES, ApiError, Cause, Conflict, Invalid, quoted
 from app.model.fields import Path, fields_of, from_tree, merged, pruned, spelled, to_tree
 from app.model.kinds import Kind
 from app.model.objects import Json, annotations_of, dig
 from app.model.schemas import schema_of
 from app.model.times import timestamp
+from app.model.validation import validate
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LAST_APPLIED_PATH = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
@@ -137,19 +138,20 @@ def _first_shares(kind: Kind, old: Json, subresource: str, time: str) -> dict[Ow
     kubectl takes over all fields of whoever owns its last-applied annotation, and then removes those that the
     file lacks. So that owner gets only what the annotation lists, and not a label that was added by hand.
     """
-    existing = set(_fields(kind, old, None if subresource == "status" else ""))
-    listed = existing & {*_last_applied(kind, old), _LAST_APPLIED_PATH}
+    existing, last = _fields(kind, old, None if subresource == "status" else ""), _last_applied(kind, old)
+    listed = {path for path in existing if path == _LAST_APPLIED_PATH or last.get(path) == existing[path]}
     return {
         Owner("kubectl-client-side-apply", "Update", ""): Share(listed, time),
-        Owner("before-first-apply", "Update", ""): Share(existing - listed, time),
+        Owner("before-first-apply", "Update", ""): Share(existing.keys() - listed, time),
     }
 
 
 def _last_applied(kind: Kind, body: Json) -> dict[Path, Any]:
     try:
         last = orjson.loads(annotations_of(body).get(LAST_APPLIED, ""))
-        return _fields(kind, last, "") if isinstance(dig(last, "metadata"), dict) else {}
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        # With its defaults, as it would have been stored.
+        return _fields(kind, validate(kind, last)[0], "") if isinstance(last, dict) else {}
+    except (orjson.JSONDecodeError, ApiError):
         return {}
 
 
