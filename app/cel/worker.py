@@ -32,16 +32,16 @@ def _describe(text: str) -> Json:
 
 
 def _evaluate(text: str, inputs: list[Any]) -> Json:
-    program, verdicts, start = _program(text)[0], [], time.process_time()
+    program, verdicts, start = _program(text)[0], [], time.thread_time()
     for cluster, functions.scores in inputs:
         signal.setitimer(signal.ITIMER_PROF, limits.CLUSTER_SECONDS)
         # A run-time error comes back as a value, and a truthy one.
         verdicts.append(program.eval(data={VARIABLE: cluster}).value() is True)
         if language.memory_faults:
             raise MemoryError
-        if time.process_time() - start > limits.TURN_SECONDS:
+        if time.thread_time() - start > limits.TURN_SECONDS:
             break
-    return {"verdicts": verdicts, "seconds": time.process_time() - start}
+    return {"verdicts": verdicts, "seconds": time.thread_time() - start}
 
 
 def _answer(request: Json) -> Json:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from app.model.objects import Key
 from app.scheduling.placements import Entry
+from app.scheduling.policy import Policy
 from app.store.transaction import Progress
 
 STARVING_SECONDS = 2.0
@@ -37,7 +38,10 @@ class Mark(NamedTuple):
 class Backlog:
     """Marks coalesce. One stays until its run is committed, so a batch that is undone loses nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, entries: Mapping[Key, Entry]) -> None:
+        self._entries = entries
+        self.whole: set[Policy] = set()
+        """Policies whose every placement is waiting to run, so that a change of rank need not be judged for them."""
         self.marks: OrderedDict[Key, Mark] = OrderedDict()
         """Oldest first."""
         self._queues: list[list[tuple[tuple[int, int], Key]]] = [[] for _ in Urgency]
@@ -51,8 +55,8 @@ class Backlog:
     def __len__(self) -> int:
         return len(self.marks)
 
-    def add(self, keys: Iterable[Key], mark: Mark, entries: Mapping[Key, Entry]) -> None:
-        first_come = mark.urgency is Urgency.RERANK
+    def add(self, keys: Iterable[Key], mark: Mark) -> None:
+        entries, first_come = self._entries, mark.urgency is Urgency.RERANK
         for key in keys:
             old = self.marks.get(key)
             if key in entries and (old is None or mark.urgency < old.urgency):
@@ -86,7 +90,7 @@ class Backlog:
     def has_work(self, least: Urgency) -> bool:
         return any(self._first(urgency) for urgency in Urgency if urgency <= least)
 
-    def start_slice(self, now: float, entries: Mapping[Key, Entry]) -> None:
+    def start_slice(self, now: float) -> None:
         """Puts back what a slice that was undone had taken, and finds those that have waited long."""
         taken, self._taken = self._taken, set()
         for key in taken:
@@ -95,7 +99,7 @@ class Backlog:
         for key in islice((key for key in self.marks if key not in self._parked), 32):
             waited = now - self.marks[key].at
             if waited > STARVING_SECONDS:
-                waits_for_room = key in entries and bool(entries[key].waiting_for)
+                waits_for_room = key in self._entries and bool(self._entries[key].waiting_for)
                 self._starving.insert(0, (key, not waits_for_room or waited > STARVING_WAITER_SECONDS))
 
     def take(self, least: Urgency = Urgency.RERANK) -> tuple[Key, Mark] | None:
@@ -111,6 +115,8 @@ class Backlog:
         if key is None:
             return None
         self._taken.add(key)
+        if entry := self._entries.get(key):
+            self.whole.discard(entry.policy)
         return key, self.marks[key]
 
     def park(self, key: Key, expression: str) -> None:
@@ -133,6 +139,8 @@ class Backlog:
         for key in self._taken:
             self.remove(key)
         self._taken.clear()
+        if not self.marks:
+            self.whole.clear()
         return done
 
     def progress(self, handled: Progress) -> Progress:

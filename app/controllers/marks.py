@@ -1,7 +1,7 @@
 """Turns changes, and the passing of time, into marks on just the placements that read what changed."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
@@ -21,7 +21,7 @@ from app.scheduling.facts import (
 )
 from app.scheduling.filters import NO_FLIPS, Flipped, Standing, filter_fleet, standing_of, untolerated_taints
 from app.scheduling.placements import is_managed, is_scheduled
-from app.scheduling.policy import AddOn, Policy
+from app.scheduling.policy import AddOn, Policy, Prioritizer
 from app.store.records import Change
 from app.store.state import State
 from app.store.transaction import Progress
@@ -84,16 +84,23 @@ class Marker:
             self._time()
 
     def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
-        self._backlog.add(
-            keys, Mark(urgency, cause, self._since, self._revision, self._now), self._placements.entries
-        )
+        self._backlog.add(keys, Mark(urgency, cause, self._since, self._revision, self._now))
 
     def mark_policy(self, policy: Policy, cause: str) -> None:
+        """For a change in which clusters pass its filters."""
         keys = self._placements.by_policy[policy]
         wanting = keys if policy.count is None else keys & self._placements.unsatisfied
         self.mark(wanting, Urgency.SHORT, cause)
-        self.mark([key for key in keys if key not in self._backlog.marks], Urgency.RERANK, cause)
+        self._rerank(policy, cause)
         self._marked.add(policy)
+
+    def _rerank(self, policy: Policy, cause: str) -> None:
+        if policy not in self._backlog.whole:
+            marks = self._backlog.marks
+            self.mark(
+                [key for key in self._placements.by_policy[policy] if key not in marks], Urgency.RERANK, cause
+            )
+            self._backlog.whole.add(policy)
 
     def _mark_unsatisfied(self, policy: Policy, cause: str) -> None:
         """Their decisions stand, but their reasons and messages count the candidates."""
@@ -118,6 +125,7 @@ class Marker:
         ):
             return
         self._backlog.unpark([key])
+        self._backlog.whole.discard(entry.policy)
         if entry.policy.tolerations:
             self.deadline = -math.inf
         current = self._state.objects.get(PLACEMENT, *key)
@@ -131,20 +139,26 @@ class Marker:
             self._marked.discard(entry.policy)
 
     def _cluster(self, name: str, old: Cluster | None, new: Cluster | None, cause: str) -> None:
-        entries = self._placements.entries
-        holders: dict[Policy, list[Key]] = {}
+        if old and new and old.ranked != new.ranked:
+            resources = {key for key, _ in old.ranked.items() ^ new.ranked.items()}
+            self._ranks(new, [each for each, key in RANKED_RESOURCES.items() if key in resources], cause)
+        if not (policies := self._filters_reading(old, new)):
+            return
+        entries, standings = self._placements.entries, {}
         for key in self._state.holdings.holders.get(name, ()):
-            if key in entries:
-                holders.setdefault(entries[key].policy, []).append(key)
-        for policy, keys in holders.items():
-            if self._standing(policy, new, self._now) <= Standing.BARRED:
-                self.mark(keys, Urgency.LOST, cause)
+            if (entry := entries.get(key)) and (policy := entry.policy) in policies:
+                if policy not in standings:
+                    standings[policy] = self._standing(policy, new, self._now)
+                if standings[policy] <= Standing.BARRED:
+                    self.mark([key], Urgency.LOST, cause)
 
-        for policy in self._unmarked():
-            before, after = (
-                self._standing(policy, old, self._since.time),
-                self._standing(policy, new, self._now),
-            )
+        sets = {name for each in (old, new) if each for name in self._state.fleet.sets_of(each.labels)}
+        bindings = self._state.fleet.bindings
+        for policy in policies - self._marked:
+            if sets.isdisjoint(bindings.get(policy.namespace, ())):
+                continue
+            before = self._standing(policy, old, self._since.time)
+            after = self._standing(policy, new, self._now)
             if max(before, after) > Standing.BARRED and (
                 before != after or _read(policy, old) != _read(policy, new)
             ):
@@ -158,20 +172,34 @@ class Marker:
             ):
                 self._mark_unsatisfied(policy, cause)
 
+    def _filters_reading(self, old: Cluster | None, new: Cluster | None) -> Set[Policy]:
+        """The policies that may filter, spread or group the two versions differently."""
+        sets_of, by_tag = self._state.fleet.sets_of, self._placements.by_tag
+        if (
+            not (old and new)
+            or old is new  # only time has passed
+            or (old.eligible, old.taints, old.never_reported)
+            != (new.eligible, new.taints, new.never_reported)
+            or (old.labels != new.labels and sets_of(old.labels) != sets_of(new.labels))
+        ):
+            return self._placements.by_policy.keys()
+        changed = (old.labels.items() ^ new.labels.items()) | (old.claims.items() ^ new.claims.items())
+        return set[Policy]().union(*(by_tag.get(key, ()) for key, _ in changed))
+
     def _scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
-        cluster = self._state.fleet.clusters.get(name)
-        changed = {
+        changed = [
             AddOn(resource, score)
             for score in old.values.keys() | new.values.keys()
             if old.value(score, self._since.time) != new.value(score, self._now)
-        }
-        if not (cluster and changed):
-            return
-        for policy in self._unmarked():
-            ranks = policy.count is not None or policy.sort_by_score or policy.constraints
-            reads = ranks and not changed.isdisjoint(policy.weights)
-            if reads and self._standing(policy, cluster, self._now) > Standing.BARRED:
-                self.mark_policy(policy, f"the score {resource} of cluster {name} {happening}")
+        ]
+        if cluster := self._state.fleet.clusters.get(name):
+            self._ranks(cluster, changed, f"the score {resource} of cluster {name} {happening}")
+
+    def _ranks(self, cluster: Cluster, prioritizers: Iterable[Prioritizer], cause: str) -> None:
+        for prioritizer in prioritizers:
+            for policy in self._placements.by_prioritizer.get(prioritizer, set()) - self._backlog.whole:
+                if policy.ranks and self._standing(policy, cluster, self._now) > Standing.BARRED:
+                    self._rerank(policy, cause)
 
     def _flips(self) -> None:
         """Compares the filters' outcome with every flipped result true, and with every one false."""
@@ -230,15 +258,10 @@ class Marker:
 
 
 def _read(policy: Policy, cluster: Cluster | None) -> list[object]:
-    """What ranking, spreading and grouping read from a cluster that passes the filters."""
+    """What spreading and grouping read from a cluster that passes the filters."""
     if cluster is None:
         return []
     return [
-        *(
-            cluster.ranked.get(resource)
-            for name, resource in RANKED_RESOURCES.items()
-            if name in policy.weights
-        ),
         *(constraint.domain(cluster) for constraint in policy.constraints),
         *(selector.selects(cluster) for _, selector in policy.groups),
     ]

@@ -34,7 +34,7 @@ async def run(store: Store, leader: str) -> None:
     try:
         with store.feed(*KINDS_READ) as feed, CelWatch(store, feed.wake.set) as cel:
             progress, missed = await store.unscheduled(until=store.mirror.revision)
-            scheduler = Scheduler(store, feed, cel, progress)
+            scheduler = await store.inspect(lambda state: Scheduler(store, state, feed, cel, progress))
             await store.inspect(lambda state: scheduler.resume(state, missed))
             await scheduler.run(leader)
     finally:
@@ -65,9 +65,9 @@ class Slice(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, store: Store, feed: Feed, cel: CelWatch, progress: Progress) -> None:
+    def __init__(self, store: Store, state: State, feed: Feed, cel: CelWatch, progress: Progress) -> None:
         self._store, self._feed, self._cel = store, feed, cel
-        self._backlog = Backlog()
+        self._backlog = Backlog(state.placements.entries)
         self._allowance = Allowance()
         self._noticed = progress
         """Every change up to here has made its marks, those that come through CEL too."""
@@ -131,7 +131,7 @@ class Scheduler:
 
     def _slice(self, tx: Transaction) -> Slice:
         backlog, placements = self._backlog, tx.state.placements
-        backlog.start_slice(tx.now, placements.entries)
+        backlog.start_slice(tx.now)
         self._notice(tx.state, tx.now)
         timers = {}
         clock = time.monotonic()

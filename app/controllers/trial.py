@@ -179,7 +179,7 @@ def _steps(
     tx: Transaction, overlay: Overlay, before: dict[str, set[str]], prediction: Prediction
 ) -> Iterator[None]:
     """Everything that follows from a change that `tx` already has. It yields after each small piece."""
-    state, backlog, since = tx.state, Backlog(), Progress(tx.base, tx.now)
+    state, backlog, since = tx.state, Backlog(tx.state.placements.entries), Progress(tx.base, tx.now)
     prediction.warnings = tx.warnings
     state.cel, flipped = {text: result._replace(doubtful=0) for text, result in state.cel.items()}, {}
     for text in overlay.keys() & state.placements.by_expression.keys():

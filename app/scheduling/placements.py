@@ -1,6 +1,7 @@
 """The placements, indexed by what can make them run again."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import orjson
@@ -8,7 +9,7 @@ import orjson
 from app.model.names import SATISFIED, SCHEDULING_DISABLED
 from app.model.objects import Json, Key, annotations_of, condition_of, dig, is_terminating
 from app.scheduling.holdings import discard
-from app.scheduling.policy import Policy, policy_of
+from app.scheduling.policy import Policy, Prioritizer, policy_of
 
 _policies: WeakValueDictionary[tuple[str, bytes], Policy] = WeakValueDictionary()
 
@@ -50,6 +51,8 @@ class Placements:
         self.entries: dict[Key, Entry] = {}
         self.by_policy: dict[Policy, set[Key]] = {}
         self.by_expression: dict[str, set[Policy]] = {}
+        self.by_prioritizer: dict[Prioritizer, set[Policy]] = {}
+        self.by_tag: dict[str, set[Policy]] = {}
         self.unsatisfied: set[Key] = set()
         self.waiting: dict[str, set[Key]] = {}
         """By limit, the placements that skipped a cluster because of it."""
@@ -63,19 +66,25 @@ class Placements:
         policy = old.policy if old and old.spec is spec else shared_policy(body)
         waiting_for = tuple(dict.fromkeys(dig(body, "status", "waitingFor") or ()))
         self.entries[key] = Entry(policy, spec, (-spec.get("priority", 0), created), waiting_for)
+        if policy not in self.by_policy:
+            for index, read in self._reads(policy):
+                index.setdefault(read, set()).add(policy)
         self.by_policy.setdefault(policy, set()).add(key)
-        for expression in policy.expressions:
-            self.by_expression.setdefault(expression, set()).add(policy)
         for limit in waiting_for:
             self.waiting.setdefault(limit, set()).add(key)
         if (condition_of(body, SATISFIED) or {}).get("status") != "True":
             self.unsatisfied.add(key)
 
+    def _reads(self, policy: Policy) -> Iterator[tuple[dict[Any, set[Policy]], Any]]:
+        yield from ((self.by_expression, text) for text in policy.expressions)
+        yield from ((self.by_tag, key) for key in policy.tags)
+        yield from ((self.by_prioritizer, prioritizer) for prioritizer in policy.weights)
+
     def _forget(self, key: Key, entry: Entry) -> None:
         discard(self.by_policy, entry.policy, key)
         if entry.policy not in self.by_policy:
-            for expression in entry.policy.expressions:
-                discard(self.by_expression, expression, entry.policy)
+            for index, read in self._reads(entry.policy):
+                discard(index, read, entry.policy)
         for limit in entry.waiting_for:
             discard(self.waiting, limit, key)
         self.unsatisfied.discard(key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from app.model.errors import Cause
@@ -79,6 +80,18 @@ class Policy:
     expressions: dict[str, str]
     """Each CEL expression, with the field in which it first stands."""
     mistakes: tuple[Cause, ...]
+
+    @cached_property
+    def tags(self) -> frozenset[str]:
+        """The keys of the labels and claims that its selectors and constraints read."""
+        selectors = (*self.predicates, *(selector for _, selector in self.groups))
+        requirements = (each for selector in selectors for each in (*selector.labels, *selector.claims))
+        return frozenset([*(each.key for each in requirements), *(each.key for each in self.constraints)])
+
+    @property
+    def ranks(self) -> bool:
+        """False when scores cannot show in its decision."""
+        return self.count is not None or self.sort_by_score or bool(self.constraints)
 
     def tolerates_for(self, taint: Taint) -> float:
         """Seconds from the time that the taint was added: infinite for always, and minus that for never."""

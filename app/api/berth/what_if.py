@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from app.admission import writes
 from app.admission.apply import apply_objects
 from app.admission.entries import entries_of
-from app.api.access.trials import authorize_trial, authorize_trial_changes
+from app.api.access.trials import authorize_trial, trial_within
 from app.api.access.view import View
 from app.api.call import Call, allowed
 from app.api.responses import json_response
@@ -111,10 +111,10 @@ async def _change(call: Call, objects: list[Json], proposal: Proposal) -> trial.
         authorize_trial(view, *target)
 
     def change(tx: Transaction) -> None:
-        apply_objects(tx, objects, namespace=proposal.namespace)
-        for target in dict.fromkeys(deletions):
-            _delete(tx, writes.existing(tx, *target))
-        authorize_trial_changes(view, tx.changes)
+        with trial_within(view, tx):
+            apply_objects(tx, objects, namespace=proposal.namespace)
+            for target in dict.fromkeys(deletions):
+                _delete(tx, writes.existing(tx, *target))
 
     return change
 

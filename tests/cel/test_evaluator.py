@@ -1,0 +1,155 @@
+"""CEL through the real worker, under the real scheduler."""
+
+import asyncio
+import itertools
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from app.cel import expression, limits
+from app.controllers import cel_marks
+from app.model.kinds import CLUSTER, DECISION
+from app.store import history
+from tests import build
+from tests.scheduled import cel, scheduled, until
+
+PROD = "managedCluster.metadata.labels.env == 'prod'"
+SCORED = "managedCluster.scores('s')[0].value > 0"
+
+
+@pytest.fixture
+async def hub(store, database_url):
+    async with scheduled(store, database_url) as hub:
+        await hub.apply(build.cluster("a", {"env": "prod"}), build.cluster("b", {"env": "dev"}))
+        yield hub
+
+
+async def place(hub, held, *expressions, name="p", **selector):
+    await hub.apply(build.placement(name, **cel(*expressions, **selector)))
+    await hub.settle()
+    assert hub.held(name) == held
+
+
+async def changes(hub, name="p"):
+    rows = await history.entries(hub.store.database, name=name, oldest_first=True, limit=1000)
+    return [(row.entry["gains"], row.entry["loses"]) for row in rows]
+
+
+async def test_only_a_change_that_an_expression_reads_is_evaluated(hub):
+    await hub.settle()
+    assert hub.store.cel.worker.process is None
+    await place(hub, ["a"], PROD)
+    await hub.store.cel.worker.close()
+    await hub.apply(build.cluster("a", {"env": "prod", "more": "x"}), build.scores("a", "s", v=1))
+    await hub.settle()
+    assert hub.store.cel.worker.process is None
+    await hub.apply(build.cluster("a", {"env": "other"}))
+    await until(lambda: hub.held("p"), [])
+
+
+async def test_a_costly_expression_misconfigures_only_its_own_placement(hub, monkeypatch):
+    many = list(range(150))
+    doubled = "['0123456789abcdef']" + ".map(s, s + s + s + s + s + s + s + s)" * 10
+    await place(hub, ["a"], PROD)
+    for text, words in (
+        (f"{many}.all(a, {many}.all(b, true))", "loops more than 10,000 times"),
+        (f"{doubled}[0].contains('x')", "too costly"),
+        (f"'{'a' * 50}'.find('(a+)+b') == ''", "more than 0.25 s for one cluster"),
+    ):
+        await hub.apply(build.placement("p", **cel(text)), build.placement("plain", match={"env": "dev"}))
+        await hub.settle()
+        assert words in hub.mistake("p")
+        assert (hub.held("p"), hub.held("plain")) == (["a"], ["b"])
+    await place(hub, ["b"], f"!({PROD})")
+
+    monkeypatch.setattr(limits, "BURST_SECONDS", 0.0)
+    monkeypatch.setattr(limits, "MEAN_SECONDS", 0.0)
+    await place(hub, ["b"], "true")
+    assert "a cluster on average" in hub.mistake("p")
+
+
+async def test_an_expression_that_one_cluster_made_costly_recovers(hub, monkeypatch):
+    monkeypatch.setattr(expression, "RETRY_SECONDS", 0)
+    letters = "managedCluster.metadata.?annotations.?text.orValue('').split('')"
+    await place(hub, ["a", "b"], f"{letters}.all(letter, true)")
+    await hub.apply(build.cluster("c", annotations={"text": "x" * 11_000}))
+    await until(lambda: "too costly" in hub.mistake("p"))
+    assert hub.held("p") == ["a", "b"]
+    await hub.apply(build.cluster("c"))
+    await until(lambda: (hub.mistake("p"), hub.held("p")), ("", ["a", "b", "c"]))
+
+
+async def test_a_stalled_then_killed_worker_delays_the_placement_and_the_progress_and_blames_nobody(hub):
+    await place(
+        hub,
+        ["a"],
+        "managedCluster.metadata.labels.?bad.orValue('') == ''",
+        labelSelector={"matchLabels": {"env": "prod"}},
+    )
+    worker, before = hub.store.cel.worker.process, hub.store.mirror.revision
+    worker.send_signal(signal.SIGSTOP)
+    try:
+        # The old result and the new label would together select b.
+        await hub.apply(build.cluster("b", {"env": "prod", "bad": "yes"}), build.placement("plain"))
+        await until(lambda: hub.held("plain"), ["a", "b"])
+        await asyncio.sleep(2 * limits.CLUSTER_SECONDS)
+        assert await hub.progress() <= before
+    finally:
+        worker.kill()
+    await hub.settle()
+    assert (await changes(hub), hub.mistake("p")) == ([(["a"], [])], "")
+
+
+async def test_constant_change_starves_nothing_and_selects_nothing_wrong(hub, monkeypatch):
+    monkeypatch.setattr(cel_marks, "PATIENCE_SECONDS", 0.0)
+    even = "int(managedCluster.metadata.labels.tick) % 2 == 0"
+    selector = {"labelSelector": {"matchLabels": {"env": "prod"}}}
+
+    async def churn():
+        # At no time does b pass both the selector and the expression.
+        for tick in itertools.count():
+            await hub.apply(build.cluster("b", {"env": "prod" if tick % 2 else "dev", "tick": str(tick)}))
+
+    await place(hub, [], even, **selector)
+    churning = asyncio.create_task(churn())
+    try:
+        for tick in range(10):
+            await hub.apply(build.cluster("a", {"env": "prod", "tick": str(tick)}))
+            await until(lambda: hub.held("p"), [] if tick % 2 else ["a"])
+    finally:
+        churning.cancel()
+    assert await changes(hub) == [(["a"], []), ([], ["a"])] * 5
+
+
+async def test_a_new_leader_moves_nothing_but_misses_no_flip(hub):
+    await hub.apply(build.scores("a", "s", v=1), build.scores("b", "s", v=-1))
+    await place(hub, ["a"], SCORED)
+    await place(hub, ["a"], PROD, name="still")
+    await place(hub, [], "nonsense(", name="broken")
+    await hub.resign()
+    await hub.apply(build.scores("a", "s", v=-1), build.scores("b", "s", v=1))
+    revision = hub.store.mirror.revision
+    await hub.store.reload()
+    await hub.lead()
+    await hub.settle()
+    assert hub.held("p") == ["b"]
+    assert {change.record.name for change in hub.store.mirror.changes_after(DECISION, revision)} == {
+        "p-decision-1"
+    }
+
+
+async def test_a_cluster_does_not_inherit_the_result_of_the_last_in_its_slot(hub):
+    await place(hub, ["a"], PROD)
+    await hub.delete(CLUSTER, "a")
+    await hub.apply(build.cluster("c", {"env": "dev"}))
+    await hub.settle()
+    assert await changes(hub) == [(["a"], []), ([], ["a"])]
+
+
+def test_the_worker_ends_when_the_hubs_pipe_closes():
+    done = subprocess.run(
+        [sys.executable, "-m", "app.cel.worker"], input=b"", capture_output=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -1,0 +1,104 @@
+"""The heaps of the spread picker against the rule as the docs word it."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.scheduling import spread
+from app.scheduling.engine import decide
+from app.scheduling.facts import Cluster, Scores
+from app.scheduling.fleet import Fleet
+from app.scheduling.policy import policy_of
+from tests.scheduled import BY_SCORE
+
+KEYS = ("region", "zone", "rack")
+CLUSTERS = st.lists(
+    st.tuples(
+        st.tuples(*[st.sampled_from(["a", "a", "b", "c", None])] * 3), st.integers(-2, 2), st.booleans()
+    ),
+    max_size=14,
+)
+CONSTRAINTS = st.lists(
+    st.tuples(st.sampled_from(KEYS), st.integers(1, 3), st.booleans()), min_size=1, max_size=3
+)
+
+
+def fleet_of(labels, scores):
+    fleet = Fleet()
+    fleet.put_set("all", ())
+    fleet.put_binding("ns", "all", exists=True)
+    for name in labels:
+        fleet.put_cluster(name, Cluster(name, True, False, labels[name], {}, {}, {}))
+        fleet.put_scores(name, "s", Scores({"v": scores.get(name, 0)}))
+    return fleet
+
+
+def policy(constraints, count):
+    listed = [
+        {
+            "topologyKey": key,
+            "topologyKeyType": "Label",
+            "maxSkew": skew,
+            "whenUnsatisfiable": "DoNotSchedule" if strict else "ScheduleAnyway",
+        }
+        for key, skew, strict in constraints
+    ]
+    spec = {"numberOfClusters": count, "spreadPolicy": {"spreadConstraints": listed}, **BY_SCORE}
+    spec["prioritizerPolicy"] = {
+        "mode": "Exact",
+        "configurations": [{**BY_SCORE["prioritizerPolicy"]["configurations"][0], "weight": 1}],
+    }
+    return policy_of("ns", {**spec, "sortBy": "ClusterName", "scoreRateLimit": "1m"})
+
+
+def naive_next(labels, scores, constraints, selected, refused=()):
+    offers = []
+    for name in labels.keys() - {*selected, *refused}:
+        peers, excesses = list(labels), []
+        for key, skew, _ in constraints:
+            own = labels[name].get(key)
+            domains = {labels[peer].get(key) for peer in peers} - {None}
+            counts = {d: sum(labels[p].get(key) == d and p in selected for p in peers) for d in domains}
+            excesses.append(99 if own is None else max(counts[own] + 1 - min(counts.values()) - skew, 0))
+            peers = [peer for peer in peers if labels[peer].get(key) == own]
+        if not any(excess and strict for excess, (_, _, strict) in zip(excesses, constraints, strict=True)):
+            offers.append((excesses, -scores[name], name))
+    return min(offers)[2] if offers else None
+
+
+def drawn(clusters):
+    named = {f"c{number:02}": each for number, each in enumerate(clusters)}
+    labels = {name: {k: v for k, v in zip(KEYS, each[0], strict=True) if v} for name, each in named.items()}
+    return labels, {name: each[1] for name, each in named.items()}, [name for name in named if named[name][2]]
+
+
+@settings(max_examples=200)
+@given(CLUSTERS, CONSTRAINTS, st.none() | st.integers(0, 12), st.booleans())
+def test_the_selection_is_that_of_the_naive_rule(clusters, constraints, count, afresh):
+    labels, scores, held = drawn(clusters)
+    wanted = len(labels) if count is None else count
+    expected = [] if afresh else sorted(held, key=lambda name: (-scores[name], name))[:wanted]
+    while len(expected) < wanted and (name := naive_next(labels, scores, constraints, expected)):
+        expected.append(name)
+    decision = decide(fleet_of(labels, scores), policy(constraints, count), held, 0, cel={}, new_spec=afresh)
+    assert decision.selected.keys() == set(expected)
+
+
+@settings(max_examples=100)
+@given(CLUSTERS, CONSTRAINTS)
+def test_clusters_without_room_are_passed_over_but_their_domains_still_count(clusters, constraints):
+    labels, scores, full = drawn(clusters)
+    fleet, rules = fleet_of(labels, scores), policy(constraints, None)
+    ranking = decide(fleet, rules, [], 0, cel={}).ranking
+    picker = spread.SpreadPicker(
+        ranking, spread.topology_of(fleet, rules.constraints, fleet.everyone, ranking.slots)
+    )
+    selected = []
+    while (position := picker.offer()) is not None:
+        if (name := fleet.names[ranking.slots[position]]) in full:
+            picker.skip(np.array([position]))
+        else:
+            assert name == naive_next(labels, scores, constraints, selected, full)
+            picker.take(position)
+            selected.append(name)
+    assert naive_next(labels, scores, constraints, selected, full) is None
