@@ -28,7 +28,13 @@ export async function call(path, { method = "GET", body, known, root = "berth/v1
   let response, text;
   try {
     const signal = AbortSignal.timeout(TIMEOUT_MS);
-    response = await fetch(`${root}/${path}`, { method, headers, body: JSON.stringify(body), cache: "no-store", signal });
+    response = await fetch(`${root}/${path}`, {
+      method,
+      headers,
+      body: JSON.stringify(body),
+      cache: "no-store",
+      signal,
+    });
     text = await response.text();
   } catch {
     throw new HubError(0, "The hub does not answer.");

@@ -29,7 +29,12 @@ export function meter(key, used, limit, parts) {
   const verdict = share > 1 ? "Over" : share === 1 ? "Full" : percent(share);
   const text = `${quantity(key, used)} of ${quantity(key, limit)}`;
   const whole = Math.max(amount(used), amount(limit));
-  const piece = (part) => h("span", { class: `series-${part.series}`, title: `${part.name}: ${quantity(key, part.used)}`, "--share": amount(part.used) / whole });
+  const piece = (part) =>
+    h("span", {
+      class: `series-${part.series}`,
+      title: `${part.name}: ${quantity(key, part.used)}`,
+      "--share": amount(part.used) / whole,
+    });
   const range = { "aria-valuenow": Math.round(Math.min(1, share) * 100), "aria-valuetext": `${text}, ${verdict}` };
   return h(
     "div.meter",
@@ -43,7 +48,22 @@ export function meter(key, used, limit, parts) {
 
 /** One for each key of `limits`. */
 export function meters(used, limits) {
-  return h("div.meters", Object.keys(limits).sort().map((key) => meter(key, used[key] ?? "0", limits[key])));
+  return h(
+    "div.meters",
+    Object.keys(limits)
+      .sort()
+      .map((key) => meter(key, used[key] ?? "0", limits[key])),
+  );
+}
+
+/** Real clusters report a 0 for resources that they lack, such as huge pages. Those are not full. */
+export function capacity({ allocatable, reserved }, resources = Object.keys(allocatable)) {
+  const present = resources.filter(
+    (resource) => resource in allocatable && amount(allocatable[resource]) + amount(reserved[resource]),
+  );
+  return present.length
+    ? meters(reserved, Object.fromEntries(present.map((resource) => [resource, allocatable[resource]])))
+    : null;
 }
 
 /** One bar, split among states. */
@@ -58,7 +78,13 @@ export function stateBar(states, counts) {
 export function stateLegend(states, counts, linkTo) {
   const shown = Object.keys(states).filter((state, index) => counts[state] || !index);
   const entry = (state) =>
-    h("a", { key: state, href: linkTo(state) }, h("span", { class: states[state] }, icon(states[state])), h("b", number(counts[state])), state);
+    h(
+      "a",
+      { key: state, href: linkTo(state) },
+      h("span", { class: states[state] }, icon(states[state])),
+      h("b", number(counts[state])),
+      state,
+    );
   return h("div.legend", shown.map(entry));
 }
 
@@ -68,7 +94,10 @@ export function swatch(series, ...text) {
 
 /** A score of -100 to 100, to the left or right of a middle line. */
 export function scoreBar(score, series) {
-  const fill = h("span", { class: `series-${series} ${score < 0 ? "minus" : "plus"}`, "--share": Math.min(1, Math.abs(score) / 100) });
+  const fill = h("span", {
+    class: `series-${series} ${score < 0 ? "minus" : "plus"}`,
+    "--share": Math.min(1, Math.abs(score) / 100),
+  });
   return h("span.score", h("span.axis", { "aria-hidden": "true" }, fill), h("span", number(score)));
 }
 

@@ -1,7 +1,7 @@
 // What surrounds every page: the navigation, and how fresh the data is.
 
 import { h } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { notice } from "./parts.js";
 import { href } from "./route.js";
@@ -24,18 +24,27 @@ try {
 }
 
 function switchTheme() {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", root.dataset.theme);
 }
 
 function awayNotice(poller) {
   const { away, updated } = poller;
-  const age = updated ? `Last updated ${duration(Date.now() - updated)} ago, at ${new Date(updated).toLocaleTimeString()}.` : "";
+  const age = updated
+    ? `Last updated ${duration(Date.now() - updated)} ago, at ${new Date(updated).toLocaleTimeString()}.`
+    : "";
   return h(
     "div.away",
-    notice("bad", h("b", "The hub is away. "), h("span", { "aria-live": "off" }, `${age} Next try in ${duration(away.retry - Date.now())}.`)),
-    h("button.button", { onclick: () => poller.poll(), title: away.message }, "Try now"),
+    notice(
+      "bad",
+      h("b", "The hub is away. "),
+      h("span", { "aria-live": "off" }, `${age} Next try in ${duration(away.retry - Date.now())}.`),
+      away.message && h("p", sentence(away.message)),
+    ),
+    h("button.button", { onclick: () => poller.poll() }, "Try now"),
   );
 }
 
@@ -53,7 +62,11 @@ export function frame(route, poller, content) {
         "div.tools",
         h("span.pulse", { class: poller.away && "off" }, poller.away ? "Offline" : "Live"),
         h("span.caller", { title: `${name}, ${role}` }, name),
-        h("button.button.quiet", { onclick: switchTheme, "aria-label": "Switch between light and dark" }, icon("theme")),
+        h(
+          "button.button.quiet",
+          { onclick: switchTheme, "aria-label": "Switch between light and dark" },
+          icon("theme"),
+        ),
         h("button.button.quiet", { onclick: signOut }, "Sign out"),
       ),
     ),

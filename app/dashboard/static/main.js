@@ -1,6 +1,6 @@
 // Chooses the page for the URL, keeps its data fresh, and draws it inside the frame.
 
-import { render } from "./dom.js";
+import { h, render } from "./dom.js";
 import { frame } from "./frame.js";
 import * as cluster from "./pages/cluster.js";
 import * as clusters from "./pages/clusters.js";
@@ -14,7 +14,7 @@ import * as sets from "./pages/sets.js";
 import * as trial from "./pages/trial.js";
 import { empty, heading, note, notice } from "./parts.js";
 import { Poller } from "./poller.js";
-import { currentRoute } from "./route.js";
+import { currentRoute, href } from "./route.js";
 import { expire, resume, session, signInPage } from "./session.js";
 
 const TYPING_MS = 150;
@@ -44,12 +44,18 @@ let route, page, typing;
 function content() {
   const names = Object.keys(page.sources(route));
   const missing = names.filter((name) => !(name in poller.data));
-  const gone = [poller.refusals[names[0]], ...missing.map((name) => poller.refusals[name])].find(
-    (refusal, index) => refusal && (index || refusal.code !== 400),
-  );
-  // A search that is half typed is refused with 400. The page stays, so that typing can go on.
-  if (gone) return [heading(page.title(route)), notice("warn", gone.message)];
+  // A half-typed search is refused with 400, and the page stays so that typing can go on. A 404 of the first
+  // source means that the page's subject is gone.
+  const subject = poller.refusals[names[0]];
+  const refusal = subject?.code === 404 ? subject : missing.map((name) => poller.refusals[name]).find(Boolean);
+  if (refusal) return [heading(page.title(route)), notice("warn", refusal.message), wayOut()];
   return missing.length ? note("Loading…") : page.view(poller.data, route, poller.refusals);
+}
+
+function wayOut() {
+  return (
+    Object.keys(route.query).length > 0 && h("p", h("a", { href: href(route.path) }, "Clear the search and filters"))
+  );
 }
 
 function draw() {
@@ -73,6 +79,7 @@ function navigate({ afresh = false } = {}) {
   page = Object.hasOwn(PAGES, shape) ? PAGES[shape] : NO_PAGE;
   const keep = !afresh && previous?.path === route.path;
   if (!keep) {
+    if (session.caller) session.problem = null;
     page.reset?.();
     window.scrollTo(0, 0);
   }

@@ -7,7 +7,13 @@ import { href } from "./route.js";
 
 /** Each state's tone, in the order in which states are shown. */
 export const HEALTH = { available: "good", unavailable: "warn", unreachable: "bad", pending: "idle" };
-export const STATES = { satisfied: "good", unsatisfied: "warn", misconfigured: "bad", pending: "idle", paused: "paused" };
+export const STATES = {
+  satisfied: "good",
+  unsatisfied: "warn",
+  misconfigured: "bad",
+  pending: "idle",
+  paused: "paused",
+};
 
 export const badge = (tone, text) => h("span.badge", { class: tone }, icon(tone), text);
 export const healthBadge = (health) => badge(HEALTH[health], sentence(health));
@@ -53,7 +59,11 @@ export function empty(text, command) {
 export function ago(time) {
   const date = new Date(time);
   const age = Date.now() - date;
-  return h("time", { datetime: time, title: date.toLocaleString() }, age < 10_000 ? "just now" : `${duration(age)} ago`);
+  return h(
+    "time",
+    { datetime: time, title: date.toLocaleString() },
+    age < 10_000 ? "just now" : `${duration(age)} ago`,
+  );
 }
 
 /** The first items, and how many of `total` are left out. */
@@ -75,7 +85,9 @@ export function moves({ gains, loses, gained = gains.length, lost = loses.length
   const side = (names, total, tone, sign, verb) => {
     const shown = names.slice(0, most);
     return [
-      shown.map((name) => h("a.chip", { class: tone, href: href(`clusters/${name}`), "aria-label": `${verb} ${name}` }, sign, name)),
+      shown.map((name) =>
+        h("a.chip", { class: tone, href: href(`clusters/${name}`), "aria-label": `${verb} ${name}` }, sign, name),
+      ),
       total > shown.length && h("span.more", `${sign}${number(total - shown.length)}${shown.length ? " more" : ""}`),
     ];
   };
@@ -84,15 +96,26 @@ export function moves({ gains, loses, gained = gains.length, lost = loses.length
 
 /** Pairs of a term and its value. Pairs that are false are left out. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.filter(Boolean).map(([term, value]) => h("div", h("dt", term), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+  );
 }
 
 export function figure(title, value, detail, link) {
-  return h(link ? "a.figure" : "div.figure", { key: title, href: link }, h("span.label", title), h("strong", value), h("span.detail", detail));
+  return h(
+    link ? "a.figure" : "div.figure",
+    { key: title, href: link },
+    h("span.label", title),
+    h("strong", value),
+    h("span.detail", detail),
+  );
 }
 
 /** Links of which one is current. Each choice is `[text, href, isCurrent]`. */
 export function switcher(label, choices) {
-  const links = choices.map(([text, link, current], key) => h("a", { key, href: link, "aria-current": current && "true" }, text));
+  const links = choices.map(([text, link, current], key) =>
+    h("a", { key, href: link, "aria-current": current && "true" }, text),
+  );
   return h("nav.switcher", { "aria-label": label }, links);
 }

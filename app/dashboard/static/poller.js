@@ -54,8 +54,9 @@ export class Poller {
     const fault = answers.find((answer) => answer.error?.isAway)?.error;
     this.#failures = fault ? this.#failures + 1 : 0;
     // The jitter keeps many screens from coming back in step.
-    const pause = Math.min(PERIOD_MS * 2 ** Math.max(0, this.#failures - 1), LONGEST_PAUSE_MS) * (0.9 + Math.random() / 5);
-    this.away = fault ? { message: fault.message, retry: Date.now() + pause } : null;
+    const pause =
+      Math.min(PERIOD_MS * 2 ** Math.max(0, this.#failures - 1), LONGEST_PAUSE_MS) * (0.9 + Math.random() / 5);
+    this.away = fault ? { message: fault.code ? fault.message : null, retry: Date.now() + pause } : null;
     if (!fault) this.#accept(answers);
     this.#timer = setTimeout(() => this.poll(), pause);
     this.onChange();
@@ -80,7 +81,11 @@ export class Poller {
     try {
       return { ...(await call(path, { known })), name, path, after: led?.etag, asked: Date.now() };
     } catch (error) {
-      return { name, path, error: error instanceof HubError ? error : new HubError(0, "The hub's answer is unreadable.") };
+      return {
+        name,
+        path,
+        error: error instanceof HubError ? error : new HubError(0, "The hub's answer is unreadable."),
+      };
     }
   }
 }

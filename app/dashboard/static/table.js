@@ -14,8 +14,23 @@ export function table(columns, rows, keyOf, defaultSort) {
     "div.scroller",
     h(
       "table",
-      h("thead", h("tr", columns.map((column) => header(column, sort)))),
-      h("tbody", rows.map((row) => h("tr", { key: keyOf(row) }, columns.map((column) => cell(column, row))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map((column) => header(column, sort)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) =>
+          h(
+            "tr",
+            { key: keyOf(row) },
+            columns.map((column) => cell(column, row)),
+          ),
+        ),
+      ),
     ),
   );
 }
@@ -41,7 +56,11 @@ export function pager({ total, offset, limit, items }) {
 /** Each turn is `[text, changes to the URL]`, with false where it cannot be taken. */
 export function pagerBar(text, turns) {
   const link = ([label, changes]) =>
-    h("a.button", { key: label, href: changes && here(changes), role: "link", "aria-disabled": !changes && "true" }, label);
+    h(
+      "a.button",
+      { key: label, href: changes && here(changes), role: "link", "aria-disabled": !changes && "true" },
+      label,
+    );
   return h("nav.pager", { "aria-label": "Pages" }, h("span", text), turns.map(link));
 }
 
@@ -53,13 +72,22 @@ export function searchBox(label, placeholder, { parameter = "search", whole = fa
     if (!whole || !event.target.value) onchange(event);
   };
   const input = { type: "search", "aria-label": label, placeholder, value, spellcheck: "false", autocomplete: "off" };
-  return h("label.search", icon("search"), h("input", { ...input, oninput, onchange: whole ? onchange : null }), h("kbd", { "aria-hidden": "true" }, "/"));
+  return h(
+    "label.search",
+    icon("search"),
+    h("input", { ...input, oninput, onchange: whole ? onchange : null }),
+    h("kbd", { "aria-hidden": "true" }, "/"),
+  );
 }
 
 /** Narrows a table to one state, and says how many rows each state has. */
 export function stateFilter(parameter, states, counts) {
   const current = currentRoute().query[parameter];
-  const choice = (text, value, total) => [[text, h("span.tally", number(total))], here({ [parameter]: value }), current === value];
+  const choice = (text, value, total) => [
+    [text, h("span.tally", number(total))],
+    here({ [parameter]: value }),
+    current === value,
+  ];
   const present = Object.keys(states).filter((state) => counts[state] || state === current);
   return switcher(sentence(parameter), [
     choice("All", undefined, counts.total),
@@ -70,5 +98,7 @@ export function stateFilter(parameter, states, counts) {
 /** A filter that a link has set, with a way to take it off. */
 export function activeFilter(parameter, title) {
   const value = currentRoute().query[parameter];
-  return value && h("a.button", { href: here({ [parameter]: null }), title: "Remove this filter" }, `${title}: ${value} ×`);
+  return (
+    value && h("a.button", { href: here({ [parameter]: null }), title: "Remove this filter" }, `${title}: ${value} ×`)
+  );
 }

@@ -1,8 +1,23 @@
 import { call, withQuery } from "../api.js";
-import { meters } from "../charts.js";
+import { capacity } from "../charts.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { ago, badge, card, chips, empty, facts, heading, healthBadge, labelChip, none, note, notice, setLink, taintChip } from "../parts.js";
+import {
+  ago,
+  badge,
+  card,
+  chips,
+  empty,
+  facts,
+  heading,
+  healthBadge,
+  labelChip,
+  none,
+  note,
+  notice,
+  setLink,
+  taintChip,
+} from "../parts.js";
 import { placementTable } from "./placements.js";
 import { Prediction } from "./prediction.js";
 
@@ -21,13 +36,19 @@ export function sources({ parts: [, name], query: { sort, offset } }) {
 }
 
 export function view({ cluster, placements }, route) {
-  const { name, allocatable, reserved } = cluster;
+  const { name } = cluster;
+  const room = capacity(cluster);
   return [
     heading(name, {
       parent: { path: "clusters", title: "Clusters" },
       status: [healthBadge(cluster.health), cluster.terminating && badge("idle", "Being deleted")],
     }),
-    cluster.health === "pending" && notice("idle", "No placement can select this cluster until it is accepted: ", h("code", `berth accept --clusters ${name}`)),
+    cluster.health === "pending" &&
+      notice(
+        "idle",
+        "No placement can select this cluster until it is accepted: ",
+        h("code", `berth accept --clusters ${name}`),
+      ),
     cluster.message && notice("warn", cluster.message),
     h(
       "div.columns.wide-first",
@@ -36,15 +57,20 @@ export function view({ cluster, placements }, route) {
         card(
           "Reserved of allocatable",
           null,
-          Object.keys(allocatable).length
-            ? h("div.body.spread", meters(reserved, allocatable))
+          room
+            ? h("div.body.spread", room)
             : empty("The cluster reports no resources.", `berth agent --cluster ${name} --cluster-kubeconfig FILE`),
         ),
-        card("Placements here", count(placements.total, "placement"), placementTable(placements, route, empty("No placement has selected this cluster."))),
+        card(
+          "Placements here",
+          count(placements.total, "placement"),
+          placementTable(placements, route, empty("No placement has selected this cluster.")),
+        ),
         card(
           "What if this cluster were drained?",
           drain.button("Simulate a drain", () => drained(name)),
-          drain.view("No placement would move. One that tolerates the drain stays.") ?? note("See which placements would move where, and which would be left short. Nothing is changed."),
+          note("See which placements would move where. Those that tolerate the drain stay. Nothing is changed."),
+          drain.view("No placement would move."),
         ),
       ),
       h("div.stack", details(cluster), pairs("Claims", cluster.claims), pairs("Annotations", cluster.annotations)),
@@ -62,7 +88,8 @@ async function drained(name) {
 }
 
 function details({ clusterSets, labels, taints, version, urls, created }) {
-  const taint = (each) => h("div", taintChip(each), h("span.faint", ` ${each.effect}`, each.timeAdded && [", ", ago(each.timeAdded)]));
+  const taint = (each) =>
+    h("div", taintChip(each), h("span.faint", ` ${each.effect}`, each.timeAdded && [", ", ago(each.timeAdded)]));
   return card(
     "Details",
     null,

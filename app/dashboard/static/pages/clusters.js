@@ -2,7 +2,18 @@ import { withQuery } from "../api.js";
 import { shareBar } from "../charts.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { chips, clusterLink, empty, heading, HEALTH, healthBadge, labelChip, notice, switcher, taintChip } from "../parts.js";
+import {
+  chips,
+  clusterLink,
+  empty,
+  heading,
+  HEALTH,
+  healthBadge,
+  labelChip,
+  notice,
+  switcher,
+  taintChip,
+} from "../parts.js";
 import { href } from "../route.js";
 import { activeFilter, pager, searchBox, stateFilter, table } from "../table.js";
 
@@ -33,7 +44,10 @@ export function sources({ query: { search, health, clusterSet, sort, offset } })
 }
 
 export function view({ clusters }, route, refusals) {
-  return [clustersHeading(route), h("section.card", clusterFilters(clusters.counts, refusals.clusters), clusterTable(clusters, route))];
+  return [
+    clustersHeading(route),
+    h("section.card", clusterFilters(clusters.counts, refusals.clusters), clusterTable(clusters, route)),
+  ];
 }
 
 export function clustersHeading({ path, query: { search, health, clusterSet } }) {
@@ -58,5 +72,7 @@ export function noCluster({ query }, whenEmpty = NO_CLUSTERS) {
 }
 
 export function clusterTable(clusters, route, whenEmpty) {
-  return clusters.total ? [table(COLUMNS, clusters.items, (row) => row.name, "name"), pager(clusters)] : noCluster(route, whenEmpty);
+  return clusters.total
+    ? [table(COLUMNS, clusters.items, (row) => row.name, "name"), pager(clusters)]
+    : noCluster(route, whenEmpty);
 }

@@ -8,7 +8,11 @@ import { here, href, refine } from "../route.js";
 import { clusterFilters, clustersHeading, noCluster } from "./clusters.js";
 
 /** The most clusters for each size of tile. */
-const SIZES = [[120, "named"], [1500, "medium"], [Infinity, "small"]];
+const SIZES = [
+  [120, "named"],
+  [1500, "medium"],
+  [Infinity, "small"],
+];
 /** The highest percentage of each level. */
 const LEVELS = [
   [0, "free", "0%"],
@@ -58,12 +62,19 @@ function levelOf(percentage) {
 function legend(colorBy) {
   const levels = [...LEVELS.map((level) => level.slice(1)), ["unknown", "Not reported"]];
   const entries = colorBy === "health" ? Object.keys(HEALTH).map((health) => [health, sentence(health)]) : levels;
-  return h("div.legend", entries.map(([level, text]) => h("span", h("i.tile", { class: level }), text)));
+  return h(
+    "div.legend",
+    entries.map(([level, text]) => h("span", h("i.tile", { class: level }), text)),
+  );
 }
 
 function groups(map) {
   const [, size] = SIZES.find(([most]) => map.total <= most);
-  return h("div.map", { class: size }, map.groups.map((group) => tiles(map, group, size)));
+  return h(
+    "div.map",
+    { class: size },
+    map.groups.map((group) => tiles(map, group, size)),
+  );
 }
 
 function tiles({ groupBy, colorBy }, { value, rest, total, down, names, values }, size) {
@@ -71,16 +82,32 @@ function tiles({ groupBy, colorBy }, { value, rest, total, down, names, values }
   const search = value === null ? `!${groupBy}` : `${groupBy}=${value}`;
   const tile = (name, index) => {
     const level = colorBy === "health" ? values[index] : levelOf(values[index]);
-    const state = colorBy === "health" ? level : level === "unknown" ? "not reported" : `${percent(values[index] / 100)} reserved`;
+    const state =
+      colorBy === "health" ? level : level === "unknown" ? "not reported" : `${percent(values[index] / 100)} reserved`;
     // One tab stop for each group. The arrow keys move within it.
-    const properties = { key: name, class: level, href: `#/clusters/${name}`, title: `${name}: ${state}`, tabindex: index ? -1 : 0 };
+    const properties = {
+      key: name,
+      class: level,
+      href: `#/clusters/${name}`,
+      title: `${name}: ${state}`,
+      tabindex: index ? -1 : 0,
+    };
     if (size !== "named") return h("a.tile", properties);
-    return h("a.berth", { ...properties, class: null }, h("i.tile", { class: level }), h("span", h("b", name), h("small", sentence(state))));
+    return h(
+      "a.berth",
+      { ...properties, class: null },
+      h("i.tile", { class: level }),
+      h("span", h("b", name), h("small", sentence(state))),
+    );
   };
   return h(
     "section.group",
     { key: `${rest} ${value}` },
-    h("h2", rest ? label : h("a", { href: href("clusters", { search }) }, label), h("span.faint", number(total), down > 0 && ` · ${number(down)} down`)),
+    h(
+      "h2",
+      rest ? label : h("a", { href: href("clusters", { search }) }, label),
+      h("span.faint", number(total), down > 0 && ` · ${number(down)} down`),
+    ),
     h("div.tiles", { onkeydown: step }, names.map(tile)),
   );
 }

@@ -1,11 +1,23 @@
-import { meters, stateBar, stateLegend } from "../charts.js";
+import { capacity, meters, stateBar, stateLegend } from "../charts.js";
 import { h } from "../dom.js";
 import { count, number, sentence } from "../format.js";
-import { ago, badge, card, empty, heading, HEALTH, moves, notice, placementLink, setLink, stateBadge, STATES } from "../parts.js";
+import {
+  ago,
+  badge,
+  card,
+  empty,
+  heading,
+  HEALTH,
+  moves,
+  notice,
+  placementLink,
+  setLink,
+  stateBadge,
+  STATES,
+} from "../parts.js";
 import { href } from "../route.js";
 import { NO_CLUSTERS } from "./clusters.js";
 import { NO_PLACEMENTS } from "./placements.js";
-import { capacity } from "./set.js";
 
 const MOST_SETS = 12;
 const MOST_ROWS = 5;
@@ -19,7 +31,11 @@ export function view({ overview }) {
   return [
     heading("Overview", { status: verdict(overview) }),
     overview.brake &&
-      notice("bad", h("b", "The failover brake is on. "), "Too many clusters fell silent at once, so placements keep those they hold."),
+      notice(
+        "bad",
+        h("b", "The failover brake is on. "),
+        "Too many clusters fell silent at once, so placements keep those they hold.",
+      ),
     h(
       "div.columns.wide-first",
       h(
@@ -27,11 +43,24 @@ export function view({ overview }) {
         h(
           "div.summary",
           tally("Clusters", clusters, HEALTH, (health) => href("clusters", { health }), NO_CLUSTERS),
-          tally("Placements", placements, STATES, (state) => href("placements", { state }), NO_PLACEMENTS, count(overview.decisions, "decision")),
+          tally(
+            "Placements",
+            placements,
+            STATES,
+            (state) => href("placements", { state }),
+            NO_PLACEMENTS,
+            count(overview.decisions, "decision"),
+          ),
         ),
         inUse.length > 0 && h("div.sets", inUse.slice(0, MOST_SETS).map(setCard)),
-        !clusterSets.total && card("Cluster sets", null, empty("No cluster set is bound yet.", "berth clusterset bind global --namespace NAMESPACE")),
-        inUse.length > MOST_SETS && h("a.button", { href: href("sets") }, `All ${count(clusterSets.total, "cluster set")}`),
+        !clusterSets.total &&
+          card(
+            "Cluster sets",
+            null,
+            empty("No cluster set is bound yet.", "berth clusterset bind global --namespace NAMESPACE"),
+          ),
+        inUse.length > MOST_SETS &&
+          h("a.button", { href: href("sets") }, `All ${count(clusterSets.total, "cluster set")}`),
       ),
       h("div.stack", attention(overview), changes(overview.changes)),
     ),
@@ -65,18 +94,29 @@ function tally(name, counts, states, linkTo, whenEmpty, aside) {
 
 function setCard(set) {
   const quota = ({ name, used, hard }) => h("div.quota", { key: name }, h("h3", `Quota ${name}`), meters(used, hard));
+  const room = capacity(set, ["cpu", "memory"]);
   const down = set.health.unavailable + set.health.unreachable;
   return h(
     "section.card.set",
     { key: set.clusterSet },
-    h("header", h("h2", setLink(set.clusterSet)), set.waitingCount > 0 && badge("warn", `${number(set.waitingCount)} waiting`)),
+    h(
+      "header",
+      h("h2", setLink(set.clusterSet)),
+      set.waitingCount > 0 && badge("warn", `${number(set.waitingCount)} waiting`),
+    ),
     h(
       "div.body",
-      h("p.faint", count(set.clusters, "cluster"), down > 0 && ` (${number(down)} down)`, ` · ${count(set.placements, "placement")}`),
+      h(
+        "p.faint",
+        count(set.clusters, "cluster"),
+        down > 0 && ` (${number(down)} down)`,
+        ` · ${count(set.placements, "placement")}`,
+      ),
       stateBar(HEALTH, set.health),
       set.quotas.map(quota),
-      set.quotaCount > set.quotas.length && h("p.faint", `and ${count(set.quotaCount - set.quotas.length, "more quota")}`),
-      !set.quotas.length && set.clusters > 0 && h("div.quota", h("h3", "No quota · reserved of allocatable"), capacity(set, ["cpu", "memory"])),
+      set.quotaCount > set.quotas.length &&
+        h("p.faint", `and ${count(set.quotaCount - set.quotas.length, "more quota")}`),
+      !set.quotas.length && h("div.quota", h("h3", "No quota", room && " · reserved of allocatable"), room),
     ),
   );
 }
@@ -105,5 +145,9 @@ function changes(entries) {
       h("div.line", placementLink(entry), ago(entry.time)),
       h("div.detail", moves(entry, 2), h("span.reason", sentence(entry.cause))),
     );
-  return card("Recent moves", null, entries.length ? h("ul.feed", entries.slice(0, MOST_ROWS).map(row)) : empty("No decision has changed yet."));
+  return card(
+    "Recent moves",
+    null,
+    entries.length ? h("ul.feed", entries.slice(0, MOST_ROWS).map(row)) : empty("No decision has changed yet."),
+  );
 }

@@ -4,13 +4,28 @@ import { withQuery } from "../api.js";
 import { funnel, scoreBar } from "../charts.js";
 import { h } from "../dom.js";
 import { count, number, quantity, sentence, words } from "../format.js";
-import { ago, badge, card, chips, clusterLink, empty, facts, heading, moves, none, note, notice, setLink, stateBadge, STATES } from "../parts.js";
+import {
+  ago,
+  badge,
+  card,
+  chips,
+  clusterLink,
+  empty,
+  facts,
+  heading,
+  moves,
+  none,
+  note,
+  notice,
+  setLink,
+  stateBadge,
+  STATES,
+} from "../parts.js";
 import { href } from "../route.js";
 import { pagerBar, searchBox, table } from "../table.js";
 import { selectedOf } from "./placements.js";
 
 const PAGE_SIZE = 25;
-const MOST_CHANGES = 10;
 const SERIES = 6;
 const STAGES = {
   clusters: "Clusters",
@@ -42,7 +57,7 @@ export function view({ placement, explanation, history }, route, refusals) {
       status: stateBadge(state),
       about: !message && summary.message,
     }),
-    message && notice(STATES[state], placement.reason && h("b", `${words(placement.reason)}: `), message),
+    message && notice(STATES[state], message),
     h(
       "div.columns.wide-first.level",
       card(
@@ -54,9 +69,12 @@ export function view({ placement, explanation, history }, route, refusals) {
       request(placement),
     ),
     clusters(explanation, route, refusals.explanation),
-    h("div.columns", groups(placement), changes(history.items)),
-    card("Spec", null, h("details", h("summary", "Show as JSON"), h("pre", { tabindex: 0 }, JSON.stringify(placement.spec, null, 2)))),
+    h("div.columns", h("div.stack", groups(placement), card("Spec", null, spec(placement))), changes(history.items)),
   ];
+}
+
+function spec(placement) {
+  return h("details", h("summary", "Show as JSON"), h("pre", { tabindex: 0 }, JSON.stringify(placement.spec, null, 2)));
 }
 
 function rebalance({ namespace, name }, { gains, loses }) {
@@ -68,7 +86,9 @@ function rebalance({ namespace, name }, { gains, loses }) {
 }
 
 function request({ spec, wanted, clusterSets, created }) {
-  const demand = Object.entries(spec.demand ?? {}).map(([key, value]) => h("span.chip", h("span.scope", `${key} `), quantity(key, value)));
+  const demand = Object.entries(spec.demand ?? {}).map(([key, value]) =>
+    h("span.chip", h("span.scope", `${key} `), quantity(key, value)),
+  );
   const spread = spec.spreadPolicy?.spreadConstraints?.map((constraint) => constraint.topologyKey);
   return card(
     "Asks for",
@@ -97,11 +117,18 @@ function clusters(explanation, { query }, refusal) {
     ...scores,
     { title: "Total", numeric: true, cell: (row) => row.total != null && h("b", number(row.total)) },
   ];
-  const turns = [["First", query.continue && {}], ["Next", explanation.continue && { continue: explanation.continue }]];
+  const turns = [
+    ["First", query.continue && {}],
+    ["Next", explanation.continue && { continue: explanation.continue }],
+  ];
   return card(
     "Every cluster, and why",
     searchBox("Explain one cluster", "A cluster's name, then Enter", { parameter: "cluster", whole: true }),
-    rows.length ? table(columns, rows, (row) => row.name) : refusal ? empty(sentence(refusal.message)) : empty("There are no clusters yet.", "berth create cluster NAME"),
+    rows.length
+      ? table(columns, rows, (row) => row.name)
+      : refusal
+        ? empty(sentence(refusal.message))
+        : empty("There are no clusters yet.", "berth create cluster NAME"),
     !refusal && turns.some(([, changes]) => changes) && pagerBar("Selected first, then by rank", turns),
   );
 }
@@ -112,7 +139,10 @@ function groups({ groups, groupCount }) {
       "li",
       { key: index },
       h("div.line", h("b", `Group ${index}`, name && `: ${name}`), h("span.faint", count(total, "cluster"))),
-      chips(clusters.map((cluster) => h("a.chip", { href: href(`clusters/${cluster}`) }, cluster)), total),
+      chips(
+        clusters.map((cluster) => h("a.chip", { href: href(`clusters/${cluster}`) }, cluster)),
+        total,
+      ),
     );
   return card(
     "Decision groups",
@@ -123,11 +153,11 @@ function groups({ groups, groupCount }) {
 }
 
 function changes(entries) {
-  const row = (entry) => h("li", { key: entry.revision }, h("div.line", h("span", sentence(entry.cause)), ago(entry.time)), moves(entry, 6));
+  const row = (entry) =>
+    h("li", { key: entry.revision }, h("div.line", h("span", sentence(entry.cause)), ago(entry.time)), moves(entry, 6));
   return card(
     "History",
     null,
-    entries.length ? h("ul.feed", entries.slice(0, MOST_CHANGES).map(row)) : empty("The decision has not changed yet."),
-    entries.length > MOST_CHANGES && note("Older changes: ", h("code", "berth history placement")),
+    entries.length ? h("ul.feed", entries.map(row)) : empty("The decision has not changed yet."),
   );
 }

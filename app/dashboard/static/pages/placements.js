@@ -6,7 +6,8 @@ import { activeFilter, pager, searchBox, stateFilter, table } from "../table.js"
 
 export const NO_PLACEMENTS = empty("There are no placements yet.", "berth create placement NAME --count 2");
 
-export const selectedOf = ({ selected, wanted }) => (wanted == null ? number(selected) : `${number(selected)} of ${number(wanted)}`);
+export const selectedOf = ({ selected, wanted }) =>
+  wanted == null ? number(selected) : `${number(selected)} of ${number(wanted)}`;
 
 const COLUMNS = [
   { title: "Placement", sort: "name", cell: placementLink },
@@ -40,6 +41,7 @@ export function view({ placements }, route, refusals) {
 }
 
 export function placementTable(placements, { query }, whenEmpty = NO_PLACEMENTS) {
-  if (!placements.total) return query.search || query.state || query.namespace ? empty("No placement matches.") : whenEmpty;
+  if (!placements.total)
+    return query.search || query.state || query.namespace ? empty("No placement matches.") : whenEmpty;
   return [table(COLUMNS, placements.items, (row) => `${row.namespace}/${row.name}`, "state"), pager(placements)];
 }

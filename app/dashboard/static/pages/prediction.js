@@ -44,9 +44,14 @@ export class Prediction {
     return h(
       "div.prediction",
       warnings.map((warning) => notice("warn", warning)),
-      placements.length ? [notice(short.length ? "warn" : "good", outcome), h("ul.feed", shown.map(placementRow))] : empty(whenNothingChanges),
+      placements.length
+        ? [notice(short.length ? "warn" : "good", outcome), h("ul.feed", shown.map(placementRow))]
+        : empty(whenNothingChanges),
       placements.length > shown.length && note(`and ${number(placements.length - shown.length)} more`),
-      quotas.filter((quota) => Object.keys(quota.hard).length).slice(0, MOST_ROWS).map(quotaRow),
+      quotas
+        .filter((quota) => Object.keys(quota.hard).length)
+        .slice(0, MOST_ROWS)
+        .map(quotaRow),
     );
   }
 }
@@ -60,7 +65,11 @@ function placementRow(placement) {
     "li",
     h(
       "div.line",
-      h("span", h("b", h("span.scope", `${namespace}/`), name), h("span.faint", ` · ${selectedOf(placement)} selected`)),
+      h(
+        "span",
+        h("b", h("span.scope", `${namespace}/`), name),
+        h("span.faint", ` · ${selectedOf(placement)} selected`),
+      ),
       misconfigured ? badge("bad", "Misconfigured") : verdict,
     ),
     moves({ gains, loses }, MOST_CLUSTERS),
@@ -69,5 +78,9 @@ function placementRow(placement) {
 }
 
 function quotaRow({ kind, namespace, name, hard, used }) {
-  return h("div.body.quota.spread", h("h3", `${kind} ${namespace ? `${namespace}/` : ""}${name} afterwards`), meters(used, hard));
+  return h(
+    "div.body.quota.spread",
+    h("h3", `${kind} ${namespace ? `${namespace}/` : ""}${name} afterwards`),
+    meters(used, hard),
+  );
 }

@@ -1,7 +1,7 @@
 import { withQuery } from "../api.js";
 import { meters } from "../charts.js";
 import { h } from "../dom.js";
-import { empty, heading, namespaceLink, setLink } from "../parts.js";
+import { empty, heading, namespaceLink, notice, setLink } from "../parts.js";
 import { pager, searchBox, table } from "../table.js";
 
 const COLUMNS = [
@@ -21,14 +21,17 @@ export function sources({ query: { search, sort, offset } }) {
   return { quotas: withQuery("overview/quotas", { search, sort, offset }) };
 }
 
-export function view({ quotas }, { query }) {
-  const nothing = query.search ? empty("No quota matches.") : empty("There are no quotas yet.", "berth create quota NAME --clusterset SET --hard=requests.cpu=100");
+export function view({ quotas }, { query }, refusals) {
+  const nothing = query.search
+    ? empty("No quota matches.")
+    : empty("There are no quotas yet.", "berth create quota NAME --clusterset SET --hard=requests.cpu=100");
   const keyOf = (row) => `${row.kind}/${row.namespace}/${row.name}`;
   return [
     heading("Quotas"),
     h(
       "section.card",
       h("div.toolbar", searchBox("Search quotas", "Name, namespace or cluster set")),
+      refusals.quotas && notice("warn", refusals.quotas.message),
       quotas.total ? [table(COLUMNS, quotas.items, keyOf, "-used"), pager(quotas)] : nothing,
     ),
   ];

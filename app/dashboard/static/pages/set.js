@@ -1,8 +1,20 @@
 import { withQuery } from "../api.js";
-import { meter, meters, swatch } from "../charts.js";
+import { capacity, meter, swatch } from "../charts.js";
 import { h } from "../dom.js";
 import { amount, count, number, quantity } from "../format.js";
-import { badge, card, chips, empty, figure, heading, namespaceChip, namespaceLink, none, note, placementLink } from "../parts.js";
+import {
+  badge,
+  card,
+  chips,
+  empty,
+  figure,
+  heading,
+  namespaceChip,
+  namespaceLink,
+  none,
+  note,
+  placementLink,
+} from "../parts.js";
 import { href } from "../route.js";
 import { table } from "../table.js";
 import { clusterFilters, clusterTable } from "./clusters.js";
@@ -41,23 +53,36 @@ export function view({ set, members }, route, refusals) {
       h(
         "div.stack",
         set.quotas.map(quotaCard),
-        !set.quotas.length && card("Quota", null, empty("This set has no quota.", `berth create quota ${name} --clusterset ${name} --hard=requests.cpu=100`)),
+        !set.quotas.length &&
+          card(
+            "Quota",
+            null,
+            empty("This set has no quota.", `berth create quota ${name} --clusterset ${name} --hard=requests.cpu=100`),
+          ),
       ),
-      h("div.stack", waiting(set), card("Reserved of allocatable", null, h("div.body", capacity(set))), bound(set)),
+      h(
+        "div.stack",
+        waiting(set),
+        card("Reserved of allocatable", null, h("div.body", capacity(set) ?? none("No member reports its resources."))),
+        bound(set),
+      ),
     ),
-    card("Members", null, clusterFilters(members.counts, refusals.members), clusterTable(members, route, empty("The set has no members.", `berth clusterset set ${name} --clusters NAME`))),
+    card(
+      "Members",
+      null,
+      clusterFilters(members.counts, refusals.members),
+      clusterTable(members, route, empty("The set has no members.", `berth clusterset set ${name} --clusters NAME`)),
+    ),
   ];
-}
-
-/** What is reserved on a set's members, of all resources or only of `wanted`. */
-export function capacity({ allocatable, reserved }, wanted) {
-  const limits = Object.entries(allocatable).filter(([key]) => !wanted || wanted.includes(key.replace("requests.", "")));
-  return limits.length ? meters(reserved, Object.fromEntries(limits)) : none("No member reports its resources.");
 }
 
 function quotaCard({ name, hard, used, namespaces, namespaceCount }) {
   const keys = Object.keys(hard).sort();
-  const rows = namespaces.map((entry, index) => ({ name: entry.namespace, used: entry.status.used, series: index < SERIES ? index : "rest" }));
+  const rows = namespaces.map((entry, index) => ({
+    name: entry.namespace,
+    used: entry.status.used,
+    series: index < SERIES ? index : "rest",
+  }));
   const split = (key) => {
     const parts = rows.slice(0, SERIES).map((row) => ({ ...row, used: row.used[key] }));
     const rest = amount(used[key]) - parts.reduce((sum, part) => sum + amount(part.used), 0);
@@ -72,17 +97,34 @@ function quotaCard({ name, hard, used, namespaces, namespaceCount }) {
   return card(
     `Quota ${name}`,
     "used of hard, by namespace",
-    h("div.body.spread", h("div.meters", keys.map((key) => meter(key, used[key], hard[key], split(key))))),
+    h(
+      "div.body.spread",
+      h(
+        "div.meters",
+        keys.map((key) => meter(key, used[key], hard[key], split(key))),
+      ),
+    ),
     rows.length > 0 && table(columns, rows, (row) => row.name),
     namespaceCount > rows.length && note(`and ${count(namespaceCount - rows.length, "namespace")} that use less`),
   );
 }
 
 function waiting({ waiting, waitingCount }) {
-  const row = (entry) => h("li", { key: `${entry.namespace}/${entry.name}` }, placementLink(entry), h("p.reason", { title: entry.message }, entry.message));
+  const row = (entry) =>
+    h(
+      "li",
+      { key: `${entry.namespace}/${entry.name}` },
+      placementLink(entry),
+      h("p.reason", { title: entry.message }, entry.message),
+    );
   return (
     waitingCount > 0 &&
-    card("Waiting", "in the order in which they get room", h("ul.feed", waiting.slice(0, MOST_WAITING).map(row)), waitingCount > MOST_WAITING && note(`and ${number(waitingCount - MOST_WAITING)} more`))
+    card(
+      "Waiting",
+      "in the order in which they get room",
+      h("ul.feed", waiting.slice(0, MOST_WAITING).map(row)),
+      waitingCount > MOST_WAITING && note(`and ${number(waitingCount - MOST_WAITING)} more`),
+    )
   );
 }
 
@@ -90,6 +132,8 @@ function bound({ clusterSet, namespaces, namespaceCount }) {
   return card(
     "Bound namespaces",
     null,
-    namespaceCount ? h("div.body", chips(namespaces.map(namespaceChip), namespaceCount)) : empty("No namespace can use this set.", `berth clusterset bind ${clusterSet} --namespace NAMESPACE`),
+    namespaceCount
+      ? h("div.body", chips(namespaces.map(namespaceChip), namespaceCount))
+      : empty("No namespace can use this set.", `berth clusterset bind ${clusterSet} --namespace NAMESPACE`),
   );
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { card, empty, heading } from "../parts.js";
 import { Prediction } from "./prediction.js";
 
-const prediction = new Prediction();
+let prediction;
 let typed = null;
 
 const example = (namespace) => `apiVersion: cluster.open-cluster-management.io/v1beta1
@@ -24,13 +24,16 @@ spec:
 `;
 
 export const title = () => "Try a placement";
+export const reset = () => (prediction = new Prediction());
 
 // The example uses a namespace that has clusters to select.
 export const sources = () => ({ sets: "overview/clustersets?sort=-clusters" });
 
 export function view({ sets }) {
   const namespaces = sets.items.flatMap((set) => set.namespaces);
-  typed ??= example(namespaces.find((name) => !name.startsWith("open-cluster-management")) ?? namespaces[0] ?? "default");
+  typed ??= example(
+    namespaces.find((name) => !name.startsWith("open-cluster-management")) ?? namespaces[0] ?? "default",
+  );
   const change = () => ({ manifests: typed });
   const editor = {
     "aria-label": "Manifests, as YAML",
@@ -43,11 +46,21 @@ export function view({ sets }) {
     },
   };
   return [
-    heading("Try a placement", { about: "Paste a placement, or any manifests, and see what would change. Nothing is stored." }),
+    heading("Try a placement", {
+      about: "Paste a placement, or any manifests, and see what would change. Nothing is stored.",
+    }),
     h(
       "div.columns",
-      card("Manifests", [h("span", h("kbd", "Ctrl"), " ", h("kbd", "Enter")), prediction.button("Try it", change)], h("textarea", editor)),
-      card("What would happen", null, prediction.view("No decision would change.") ?? empty("The answer appears here.")),
+      card(
+        "Manifests",
+        [h("span", h("kbd", "Ctrl"), " ", h("kbd", "Enter")), prediction.button("Try it", change)],
+        h("textarea", editor),
+      ),
+      card(
+        "What would happen",
+        null,
+        prediction.view("No decision would change.") ?? empty("The answer appears here."),
+      ),
     ),
   ];
 }

@@ -1,0 +1,42 @@
+"""Real Chromium, from PATH."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.harness import PATIENCE
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+# Not for the session: Playwright keeps an event loop running, and async tests need their own.
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert path, "the dashboard's tests need Chromium on PATH"
+    expect.set_options(timeout=PATIENCE * 1000)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=FLAGS) as opened,
+    ):
+        yield opened
+
+
+@pytest.fixture
+def page(browser):
+    """A new profile. An error in its console fails the test, unless the test takes it out of `page.errors`."""
+    with browser.new_context(reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.errors = []
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("pageerror", lambda error: page.errors.append(error.stack))
+        yield page
+        assert page.errors == []

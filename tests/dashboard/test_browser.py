@@ -1,0 +1,272 @@
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from app.model.kinds import CLUSTER, PLACEMENT, SET_QUOTA
+from tests import build
+from tests.harness import eventually
+
+FLEET = Path(__file__).parents[2] / "examples" / "fleet.yaml"
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+PAGES = {
+    "": "Overview",
+    "clusters": "Clusters",
+    "map": "Clusters",
+    "map?groupBy=region&colorBy=reserved": "Clusters",
+    "clusters/oregon-1": "oregon-1",
+    "sets": "Cluster sets",
+    "sets/prod": "prod",
+    "placements": "Placements",
+    "placements/research/training": "research/training",
+    "quotas": "Quotas",
+    "try": "Try a placement",
+}
+
+# The texts whose contrast with what lies behind them is under WCAG's 4.5 to 1.
+LOW_CONTRAST = """() => {
+  const pixel = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const paint = (colour) => {
+    pixel.fillStyle = colour;
+    pixel.fillRect(0, 0, 1, 1);
+    const linear = [...pixel.getImageData(0, 0, 1, 1).data].map((c) => ((c / 255 + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05;
+  };
+  const behind = (node) => node && (behind(node.parentElement), paint(getComputedStyle(node).backgroundColor));
+  const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE);
+  return [...document.querySelectorAll("#app *")].filter(hasText).filter((element) => {
+    const ratio = behind(element) / paint(getComputedStyle(element).color);
+    return Math.max(ratio, 1 / ratio) < 4.5;
+  }).map((element) => element.textContent);
+}"""
+
+
+@pytest.fixture(scope="module")
+def hub(start_shared_hub):
+    hub = start_shared_hub(f"--apply={FLEET}")
+    eventually(lambda: hub.condition("training", "research").get("reason"), "QuotaExceeded")
+    return hub
+
+
+def sign_in(page, hub, path="", token=None):
+    page.goto(f"{hub.url}/#/{path}")
+    page.get_by_label("Or paste a token").fill(token or hub.credentials.token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def visit(page, path, title):
+    # The listener is added after the page's own, so the old page is gone when it fires.
+    page.evaluate(
+        "hash => location.hash === hash || new Promise(done => { onhashchange = () => done(); location.hash = hash })",
+        f"#/{path}",
+    )
+    expect(page.get_by_role("heading", level=1)).to_have_text(title)
+
+
+def card(page, title):
+    return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def names(page):
+    return page.locator("tbody tr td:first-child")
+
+
+def expect_refused(page, code):
+    """Chromium logs every answer that is not a success."""
+    assert page.errors and all(f"status of {code}" in error for error in page.errors)
+    page.errors.clear()
+
+
+def test_a_link_signs_in_once_and_signing_out_ends_it(page, hub):
+    link = f"{hub.url}/#code={hub.call('POST', '/berth/v1/sign-in-codes')['code']}"
+    page.goto(link)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
+    assert "code" not in page.url
+    assert page.evaluate("[document.cookie, localStorage.length, sessionStorage.length]") == ["", 0, 0]
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to Berth")
+    page.goto(link)
+    expect(page.get_by_role("alert")).to_contain_text("has been used")
+    expect_refused(page, 401)
+
+
+def test_every_page_is_readable_in_light_and_dark_and_loads_only_from_the_hub(page, hub):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    sign_in(page, hub)
+    backgrounds = set()
+    for path, title in PAGES.items():
+        visit(page, path, title)
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate(LOW_CONTRAST) == [], (path, scheme)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        assert not re.search(r"undefined|NaN|null|\[object", page.inner_text("main")), path
+    assert len(backgrounds) == 2
+    assert [url for url in requested if not url.startswith(hub.url)] == []
+
+
+def test_a_new_cluster_changes_the_set_the_quota_bar_and_the_placement_without_a_reload(page, hub):
+    hub.create(
+        build.namespace("harbour"),
+        build.cluster_set("docks"),
+        build.binding("docks", "harbour"),
+        build.manifest(SET_QUOTA, "docks", spec={"clusterSet": "docks", "hard": {"requests.cpu": "10"}}),
+        build.placement("crane", 1, "harbour", demand={"requests.cpu": "4"}),
+    )
+    sign_in(page, hub)
+    docks = card(page, "docks")
+    expect(docks).to_contain_text("0 clusters")
+    expect(docks.get_by_role("meter")).to_have_attribute("aria-valuenow", "0")
+    expect(card(page, "Needs attention")).to_contain_text("harbour/crane")
+
+    hub.create(build.cluster("pier-1", in_set="docks", allocatable={"cpu": "8"}))
+    # The second is the example's monitoring placement, which takes half a CPU of every cluster.
+    expect(docks).to_contain_text("1 cluster · 2 placements")
+    expect(docks.get_by_role("meter")).to_have_attribute("aria-valuetext", "4.5 of 10, 45%")
+    expect(card(page, "Needs attention")).not_to_contain_text("harbour/crane")
+    expect(card(page, "Recent moves").get_by_role("listitem").filter(has_text="crane")).to_contain_text(
+        "+ pier-1"
+    )
+
+
+def test_markup_in_an_annotation_a_claim_and_a_link_appears_as_text(page, hub):
+    hub.create(build.cluster("marked", annotations={"note": MARKUP}, claims={"owner": MARKUP}))
+    sign_in(page, hub, "clusters/marked")
+    expect(card(page, "Annotations")).to_contain_text(MARKUP)
+    expect(card(page, "Claims")).to_contain_text(MARKUP)
+    assert page.locator("main img, main script").count() == 0
+    visit(page, "placements?namespace=<b>bold</b>", "Placements")
+    expect(page.get_by_title("Remove this filter")).to_contain_text("<b>bold</b>")
+
+
+def test_a_tenant_sees_only_its_own_until_its_token_is_revoked(page, hub):
+    made = hub.call("POST", "/berth/v1/tokens", {"name": "ml", "role": "tenant", "namespaces": ["research"]})
+    sign_in(page, hub, token=made["token"])
+    seen = ""
+    for path, title in PAGES.items():
+        visit(page, path, title)
+        seen += page.inner_html("main")
+    assert "research" in seen and "oregon-1" in seen
+    assert re.findall("storefront|payments|checkout|monitoring|staging|store-lisbon", seen) == []
+
+    hub.call("DELETE", "/berth/v1/tokens/ml")
+    expect(page.get_by_role("alert")).to_contain_text("The session has ended")
+    expect_refused(page, 401)
+
+
+def test_a_placement_shows_why_it_is_where_it_is(page, hub):
+    sign_in(page, hub, "placements/shop/payments")
+    expect(page.locator(".funnel li").last).to_have_text(re.compile(r"Selected2"))
+    rows = card(page, "Every cluster, and why").get_by_role("row")
+    expect(rows.filter(has_text="frankfurt-1")).to_contain_text("Selected")
+    expect(rows.filter(has_text="frankfurt-1").locator(".score")).to_have_count(3)
+    expect(rows.filter(has_text="oregon-1")).to_contain_text("region is us")
+    expect(card(page, "History")).to_contain_text("+ frankfurt-2")
+    visit(page, "placements/shop/checkout", "shop/checkout")
+    expect(card(page, "Decision groups").get_by_role("listitem").first).to_contain_text(["canary"])
+
+
+def test_a_drain_and_a_pasted_placement_are_tried_and_not_stored(page, hub):
+    sign_in(page, hub, "clusters/frankfurt-2")
+    page.get_by_role("button", name="Simulate a drain").click()
+    move = page.locator(".prediction li", has_text="shop/payments")
+    expect(move.locator(".chip")).to_have_text(["+ dublin-1", "− frankfurt-2"])  # noqa: RUF001
+
+    visit(page, "try", "Try a placement")
+    editor = page.get_by_role("textbox")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator(".prediction li .chip")).to_have_count(3)
+    editor.fill(editor.input_value().replace("numberOfClusters", "numberOfCluster"))
+    editor.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("numberOfCluster")
+    expect_refused(page, 422)
+    assert hub.selected("payments", "shop") == ["frankfurt-1", "frankfurt-2"]
+    assert "trial" not in [each["metadata"]["name"] for each in hub.items(PLACEMENT)]
+
+
+def test_a_poll_keeps_scroll_focus_and_typed_text(page, hub):
+    hub.create(*(build.cluster(f"ferry-{n:02}", {"kind": "ferry"}) for n in range(1, 27)))
+    sign_in(page, hub, "clusters")
+    expect(names(page)).to_have_count(25)
+    page.keyboard.press("/")
+    page.keyboard.type("kind=ferry")
+    page.keyboard.press("ArrowLeft")
+    expect(page.get_by_label("Pages")).to_contain_text("of 26")
+    page.evaluate("scrollTo(0, 200)")
+    row = page.get_by_role("link", name="ferry-10")
+    place = row.bounding_box()
+
+    hub.create(build.cluster("ferry-00", {"kind": "ferry"}))
+    expect(names(page).first).to_have_text("ferry-00")
+    state = "[document.activeElement.value, document.activeElement.selectionStart]"
+    assert page.evaluate(state) == ["kind=ferry", 9]
+    assert row.bounding_box() == pytest.approx(place, abs=1)
+
+    page.get_by_role("link", name="Next").click()
+    expect(names(page)).to_have_text(["ferry-25", "ferry-26"])
+    page.get_by_role("link", name="Cluster", exact=True).click()
+    expect(names(page).first).to_have_text("ferry-26")
+
+    page.get_by_role("searchbox").fill("kind in (")
+    expect(page.get_by_role("status")).to_contain_text("cannot read")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect_refused(page, 400)
+
+
+def test_the_map_is_grouped_by_any_label_and_walked_by_keyboard(page, hub):
+    sign_in(page, hub, "map?clusterSet=prod")
+    page.get_by_label("Group by").select_option("cloud")
+    expect(page.locator(".group h2 a")).to_have_text(["aws", "azure", "gcp"])
+    page.get_by_role("link", name="gcp", exact=True).focus()
+    for key in ("Tab", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", level=1)).to_have_text("oregon-1")
+    expect(page.get_by_role("heading", level=1)).to_be_focused()
+
+
+def test_a_cluster_has_no_bar_for_what_it_lacks_and_its_page_says_when_it_is_gone(page, hub):
+    hub.create(build.cluster("brief", allocatable={"cpu": "4", "hugepages-1Gi": "0"}))
+    sign_in(page, hub, "clusters/brief")
+    expect(page.get_by_role("meter").locator(".key")).to_have_text(["cpu"])
+    hub.delete(CLUSTER, "brief")
+    expect(page.get_by_role("status")).to_contain_text("not found")
+    expect_refused(page, 404)
+
+
+def test_empty_pages_show_commands_and_polling_follows_the_tab_and_the_hub(page, hub):
+    hub.create(build.namespace("bare"))
+    made = hub.call("POST", "/berth/v1/tokens", {"name": "bare", "role": "tenant", "namespaces": ["bare"]})
+    page.clock.install()
+    page.add_init_script(
+        "const real = fetch; window.calls = 0; window.fetch = (...all) => (calls++, real(...all));"
+        "Object.defineProperty(document, 'hidden', { value: false, writable: true });"
+    )
+    sign_in(page, hub, token=made["token"])
+    expect(page.locator(".command")).to_contain_text(
+        ["berth create cluster", "berth create placement", "berth clusterset bind"]
+    )
+
+    hide = "hidden => { document.hidden = hidden; document.dispatchEvent(new Event('visibilitychange')); return calls }"
+    before = page.evaluate(hide, True)
+    page.clock.run_for(60_000)
+    assert page.evaluate("calls") == before
+    page.evaluate(hide, False)
+    eventually(lambda: page.evaluate("calls") > before)
+
+    hub.stop()
+    alert = page.get_by_role("alert")
+    expect(alert).to_contain_text(re.compile("The hub is away. Last updated .* ago"))
+    expect(card(page, "Clusters")).to_be_visible()
+    page.get_by_role("button", name="Try now").click()
+    page.clock.run_for(10_000)
+    expect(alert).to_contain_text(re.compile(r"Next try in ([5-9]|\d\d) s"))
+
+    hub.start().create(build.binding("edge", "bare"))
+    page.clock.run_for(40_000)
+    expect(card(page, "Clusters")).to_contain_text("2 of 2 available")
+    expect(alert).to_be_hidden()
+    page.errors[:] = [error for error in page.errors if "Failed to load resource" not in error]
