@@ -53,9 +53,7 @@ def steer(case, kind):
 
 def test_schemathesis_finds_no_server_error(shared_hub):
     """One implementation serves all kinds, so most get only their create. BERTH_FUZZ=N runs N cases of all."""
-    shared_hub.create(
-        build.cluster("fuzz"), build.binding(), build.placement("fuzz"), build.namespace("fuzz")
-    )
+    shared_hub.create(build.cluster("fuzz"), build.binding(), build.placement("fuzz"))
     thorough, kinds = int(os.environ.get("BERTH_FUZZ", 0)), {kind.name: kind for kind in RESOURCES}
     schema = schemathesis.openapi.from_url(f"{shared_hub.url}/openapi.json")
     session, codes = requests.Session(), Counter()
