@@ -1,5 +1,7 @@
 """Tokens and dashboard sessions from birth to revocation, across two replicas."""
 
+import asyncio
+
 import httpx
 import pytest
 from typer.testing import CliRunner
@@ -7,6 +9,7 @@ from typer.testing import CliRunner
 from app.cli.main import berth
 from app.client.kubeconfig import read_kubeconfig
 from app.model.kinds import CLUSTER, PLACEMENT, SCORE
+from app.store.private import PrivatePostgres
 from tests import build
 from tests.harness import Hub, eventually, sql
 
@@ -134,12 +137,15 @@ def test_the_database_url_is_enough_to_make_an_admin_token(shared_hub):
 
 def test_the_data_folder_is_enough_whether_or_not_the_hub_runs(tmp_path):
     hub = Hub(tmp_path / "data", None)
+
+    async def set_up_folder():
+        async with PrivatePostgres(hub.folder / "postgres").serve():
+            pass
+
+    asyncio.run(set_up_folder())
+    made = [rescued(hub, "while-stopped", "--data-dir", hub.folder)]
     try:
-        hub.start()
-        made = [rescued(hub, "while-running", "--data-dir", hub.folder)]
-        hub.stop()
-        made.append(rescued(hub, "while-stopped", "--data-dir", hub.folder))
-        hub.start()
+        made.append(rescued(hub.start(), "while-running", "--data-dir", hub.folder))
         for token in made:
             with hub.client(token) as admin:
                 assert admin.get(TOKENS).status_code == 200

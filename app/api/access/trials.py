@@ -7,7 +7,6 @@ from app.api.access.view import View
 from app.model.errors import Forbidden
 from app.model.kinds import AUTOSCALER, CLUSTER, PLACEMENT, RESOURCE_QUOTA, Kind
 from app.model.objects import dig, labels_of
-from app.store.records import Change
 from app.store.transaction import Transaction
 
 _WHY = "this token may try out only placements, autoscalers and quotas of its namespaces, and clusters that it sees"
@@ -21,16 +20,9 @@ def authorize_trial(view: View, kind: Kind, namespace: str, name: str) -> None:
         raise Forbidden.of(kind, name, _WHY)
 
 
-def authorize_trial_changes(view: View, changes: list[Change]) -> None:
-    """A cluster's labels decide its sets, so trying out new ones would probe the sets of others."""
-    for _, kind, old, new in () if view.everything else changes:
-        if kind is CLUSTER and old and new and labels_of(old.body) != labels_of(new.body):
-            raise Forbidden.of(kind, new.name, _NO_LABELS)
-
-
 @contextmanager
 def trial_within(view: View, tx: Transaction) -> Iterator[None]:
-    """Surrounds the writes of a trial."""
+    """Surrounds a trial's writes. Labels decide a cluster's sets, so new ones would probe the sets of others."""
     start = tx.revision
     try:
         yield
@@ -39,4 +31,6 @@ def trial_within(view: View, tx: Transaction) -> Iterator[None]:
             raise
         # The cluster would join a set that is full, and the message names that set's quota.
         raise Forbidden.of(CLUSTER, dig(refusal.details, "name"), _NO_LABELS) from None
-    authorize_trial_changes(view, tx.since(start))
+    for _, kind, old, new in () if view.everything else tx.since(start):
+        if kind is CLUSTER and old and new and labels_of(old.body) != labels_of(new.body):
+            raise Forbidden.of(kind, new.name, _NO_LABELS)

@@ -10,7 +10,13 @@ import orjson
 import pytest
 import yaml
 
-from app.model.kinds import CLUSTER, DECISION, PLACEMENT
+from app.admission import writes
+from app.api.access.caller import Caller
+from app.api.berth.gitops import targets
+from app.api.call import Call
+from app.controllers.outcome import schedule
+from app.model.errors import Unavailable
+from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SERVED
 from app.model.names import GROUP_INDEX_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
 from tests import build
 from tests.harness import eventually, sql
@@ -29,7 +35,8 @@ def hub(shared_hub):
     hub = shared_hub
     url = [{"url": "https://c000.example.com"}]
     hub.create(build.cluster(FLEET[0], {"canary": "true", "tier": "web"}, managedClusterClientConfigs=url))
-    hub.create(*(build.cluster(name, {"tier": "web"}) for name in FLEET[1:]), *example("placement.yaml"))
+    clusters = [build.cluster(name, {"tier": "web"}) for name in FLEET[1:]]
+    hub.call("POST", "/berth/v1/apply", {"items": clusters + example("placement.yaml")})
     request = {"name": "deployer", "role": "viewer", "namespaces": ["shop"]}
     hub.token = hub.call("POST", "/berth/v1/tokens", request)["token"]
     hub.expect("storefront", FLEET[:3], "shop")
@@ -204,3 +211,20 @@ def test_a_lost_database_is_never_a_success(hub, new_database):
     finally:
         sql(elsewhere, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     eventually(lambda: flux(hub, "storefront").status_code, 200)
+
+
+async def test_there_is_no_answer_while_the_scheduler_is_behind(store):
+    """This store has no controllers, so the placement runs only when it is told to."""
+    call = Call(store, Caller("deployer", "viewer", "", frozenset(["default"])))
+
+    def run(tx):
+        schedule(tx, tx.get(PLACEMENT, "default", "web"), "it was asked to")
+
+    bodies = build.binding(), build.cluster("a"), build.cluster("b"), build.placement("web", 1)
+    await store.write(lambda tx: [writes.create(tx, SERVED[body["kind"]], body) for body in bodies])
+    for cause, chosen in (("not been scheduled", "a"), ("just lost a cluster", "b")):
+        with pytest.raises(Unavailable, match=cause):
+            await targets(call, "default", "web", None)
+        await store.write(run)
+        assert [each["clusterName"] for each in await targets(call, "default", "web", None)] == [chosen]
+        await store.write(lambda tx, name=chosen: writes.delete(tx, tx.get(CLUSTER, "", name)))
