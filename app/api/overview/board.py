@@ -16,7 +16,7 @@ import orjson
 from app.api.access.view import View
 from app.api.berth.heartbeat import brake_is_on
 from app.api.call import Call
-from app.api.overview.pace import Pace, one_slice
+from app.api.overview.pace import Inspector, Pace, one_slice
 from app.api.overview.rows import Rows, cluster_row, placement_row
 from app.model.errors import NotFound
 from app.model.kinds import AUTOSCALER, CLUSTER, KINDS, PLACEMENT, SCORE
@@ -67,6 +67,7 @@ class _Slot:
 class Board:
     def __init__(self, store: Store) -> None:
         self.store, self.pace = store, Pace()
+        self.inspector = Inspector(store, self.pace)
         self.clusters = Rows(store.mirror, CLUSTER, cluster_row, self.pace)
         self.placements = Rows(store.mirror, PLACEMENT, placement_row, self.pace)
         self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
@@ -158,8 +159,7 @@ class Scene:
         self.board, self.store, self.pace, self.view = board, board.store, board.pace, call.view
 
     async def look(self, look: Callable[[State, View], R]) -> R:
-        await self.pace.wait()
-        return await self.store.inspect(lambda state: look(state, self.view()))
+        return await self.board.inspector.inspect(lambda state: look(state, self.view()))
 
     async def look_at_each(self, look: Callable[[State, View, T], R], items: Iterable[T]) -> list[R]:
         """In slices, between which the writer goes on."""

@@ -2,8 +2,12 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from app.store.state import State
+from app.store.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,15 +20,21 @@ class Pace:
     """All builds share one slice of time, and then leave the event loop to others for a while."""
 
     def __init__(self) -> None:
-        self._queue = asyncio.Lock()
+        self._rest: asyncio.Event | None = None
         self._slice_ends = 0.0
 
     async def wait(self) -> None:
         """Call it before each short piece of work."""
-        async with self._queue:
-            if time.monotonic() >= self._slice_ends:
-                await asyncio.sleep(REST_SECONDS)
-                self._slice_ends = time.monotonic() + SLICE_SECONDS
+        # Not a lock: that passes to one waiter in each turn of the loop, which is slow when the hub is busy.
+        while time.monotonic() >= self._slice_ends:
+            if self._rest is None:
+                self._rest = asyncio.Event()
+                asyncio.get_running_loop().call_later(REST_SECONDS, self._rest.set)
+            rest = self._rest
+            await rest.wait()
+            if self._rest is rest:
+                self._rest, self._slice_ends = None, time.monotonic() + SLICE_SECONDS
+                return
 
     async def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         results: list[R] = []
@@ -43,3 +53,37 @@ def one_slice(work: Callable[[T], R], items: Iterator[T], results: list[R]) -> b
         if time.monotonic() >= ends:
             return False
     return True
+
+
+class Inspector:
+    """Looks at the writer's state for all builds, so that the writer waits for one slice however many there are."""
+
+    def __init__(self, store: Store, pace: Pace) -> None:
+        self._store, self._pace = store, pace
+        self._queue: deque[tuple[Callable[[State], Any], asyncio.Future[Any]]] = deque()
+        self._serving: asyncio.Task[None] | None = None
+
+    async def inspect(self, look: Callable[[State], R]) -> R:
+        done: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._queue.append((look, done))
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        return await done
+
+    async def _serve(self) -> None:
+        while self._queue:
+            await self._pace.wait()
+            await self._store.inspect(self._one_turn)
+
+    def _one_turn(self, state: State) -> None:
+        ends = time.monotonic() + SLICE_SECONDS
+        while self._queue:
+            look, done = self._queue.popleft()
+            if done.cancelled():
+                continue
+            try:
+                done.set_result(look(state))
+            except Exception as error:
+                done.set_exception(error)
+            if time.monotonic() >= ends:
+                return

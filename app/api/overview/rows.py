@@ -85,19 +85,25 @@ class Rows(Generic[Row]):
         self._rows: dict[Key, Row] = {}
         self._objects: Objects | None = None
         self._revision = 0
-        self._updating = asyncio.Lock()
+        self._updating: asyncio.Task[None] | None = None
 
     async def current(self) -> dict[Key, Row]:
         """By namespace and name, and no older than the call. It is replaced, never changed, so it can be kept."""
-        async with self._updating:
-            objects, revision = self._mirror.objects, self._mirror.revision
-            changed = self._changed_keys()
-            if changed is None:
-                self._rows = await self._with({}, {record.key for record in objects.each(self._kind)})
-            elif changed:
-                self._rows = await self._with(dict(self._rows), changed)
-            self._objects, self._revision = objects, revision
-            return self._rows
+        mirror, needed = self._mirror, self._mirror.revision
+        while self._objects is not mirror.objects or self._revision < min(needed, mirror.revision):
+            if self._updating is None or self._updating.done():
+                self._updating = asyncio.create_task(self._update())
+            await asyncio.shield(self._updating)
+        return self._rows
+
+    async def _update(self) -> None:
+        objects, revision = self._mirror.objects, self._mirror.revision
+        changed = self._changed_keys()
+        if changed is None:
+            self._rows = await self._with({}, {record.key for record in objects.each(self._kind)})
+        elif changed:
+            self._rows = await self._with(dict(self._rows), changed)
+        self._objects, self._revision = objects, revision
 
     def _changed_keys(self) -> set[Key] | None:
         """None when the mirror cannot tell: it has been loaded again, or has forgotten."""

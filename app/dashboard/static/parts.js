@@ -77,7 +77,7 @@ export function labelChip(key, value) {
 }
 
 export function taintChip({ key, value, effect }) {
-  return h("span.chip.warn", { title: `${key}:${effect}` }, shortKey(key), value && `=${value}`);
+  return h("span.chip.warn", { title: `Taint ${key}:${effect}` }, icon("out"), shortKey(key), value && `=${value}`);
 }
 
 /** The clusters that a placement gains and loses. The counts are whole, and the lists may be cut short. */

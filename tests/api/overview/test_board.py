@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import time
 from functools import partial
 
 import orjson
@@ -8,7 +9,7 @@ import pytest
 from app.admission import writes
 from app.api.access.caller import Caller
 from app.api.call import Call
-from app.api.overview import fleet_map, sets, summary
+from app.api.overview import fleet_map, pace, sets, summary
 from app.api.overview.board import Board, Scene
 from app.api.overview.shapes import MapQuery
 from app.model.kinds import CLUSTER, SERVED
@@ -77,6 +78,21 @@ async def test_only_one_of_a_polling_crowd_is_answered_from_before_a_write(store
     await asyncio.sleep(0)
     census.may_finish.set()
     assert [content(await each)["clusters"] for each in (alone, reader)] == [1, 2]
+
+
+async def test_a_write_does_not_queue_behind_every_build(store):
+    inspector, order = Board(store).inspector, []
+
+    def slow_look(state):
+        time.sleep(pace.SLICE_SECONDS)
+        order.append("look")
+
+    looks = asyncio.gather(*(inspector.inspect(slow_look) for _ in range(20)))
+    while not order:
+        await asyncio.sleep(0)
+    await store.inspect(lambda state: order.append("writer's turn"))
+    await looks
+    assert order.index("writer's turn") <= 2 and len(order) == 21
 
 
 async def test_rows_follow_writes_a_forgetful_mirror_and_a_reload(store, monkeypatch):
