@@ -93,19 +93,24 @@ class Reporter:
         if not (report := self._surveyor.report(self._lease / 2)):
             return  # nothing is known yet, and an empty heartbeat would say "available"
         try:
+            self._deliver(report)
+        except HubError as error:
+            if error.code not in (400, 413, 422):
+                raise
+            # Whatever is wrong with the details, the cluster must not be taken for dead.
+            self._deliver(_bare(report))
+            self._say(logging.ERROR, f"the hub refuses the report, so only health is sent: {error}")
+        else:
+            self._say(logging.INFO, f"reporting cluster {self._name} to the hub every {self._lease:g} s")
+
+    def _deliver(self, report: Json) -> None:
+        try:
             self._beat(report)
         except HubError as error:
-            if error.code == 404:
-                self._register()
-                self._beat(report)
-            elif error.code in (400, 413, 422):
-                # Whatever is wrong with the details, the cluster must not be taken for dead.
-                self._beat(_bare(report))
-                self._say(logging.ERROR, f"the hub refuses the report, so only health is sent: {error}")
-                return
-            else:
+            if error.code != 404:
                 raise
-        self._say(logging.INFO, f"reporting cluster {self._name} to the hub every {self._lease:g} s")
+            self._register()
+            self._beat(report)
 
     def _beat(self, report: Json) -> None:
         answer = self._hub.request("POST", self._path, report, patience=HUB_PATIENCE_SECONDS)

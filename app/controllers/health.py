@@ -29,8 +29,10 @@ CLUSTERS_A_TURN = 500
 async def run(store: Store, leader: str) -> None:
     with store.feed(CLUSTER) as feed:
         await heartbeats.forget_deleted(store.database)
-        if not store.options.health_checks:
-            return
+        while not store.options.health_checks:
+            await feed.wait()
+            if any(change.new is None for change in feed.drain()):
+                await heartbeats.forget_deleted(store.database)
         try:
             await _Monitor(store, leader, feed).run()
         finally:
