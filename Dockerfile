@@ -4,7 +4,9 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
 COPY migrations migrations
-RUN /opt/berth/bin/pip install --no-cache-dir --constraint constraints.txt .
+# py-rattler only fetches a private PostgreSQL, and the image is for an external one.
+RUN /opt/berth/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/berth/bin/pip uninstall --yes py-rattler pip setuptools
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --home-dir /data --no-create-home berth && install -d -o berth -m 0700 /data

@@ -123,13 +123,13 @@ def run(hub, seconds, rate):
 
 
 def growth(samples):
-    """The first half is for the log and the caches to fill. The last quarter is held against the third."""
+    """The first quarter is for the log and the caches to fill. A steady leak doubles from the second to the last."""
     for what in samples[0]:
-        third, last = (
-            max(each[what] for each in samples[SAMPLES * n // 4 : SAMPLES * (n + 1) // 4]) for n in (2, 3)
+        second, last = (
+            max(each[what] for each in samples[SAMPLES * n // 4 : SAMPLES * (n + 1) // 4]) for n in (1, 3)
         )
-        if last > third * TOLERANCE.get(what, OTHER_TOLERANCE):
-            yield f"{what} grew from {third} to {last}"
+        if last > second * TOLERANCE.get(what, OTHER_TOLERANCE):
+            yield f"{what} grew from {second} to {last}"
 
 
 if __name__ == "__main__":

@@ -3,12 +3,15 @@
 import json
 import resource
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from app.api.kube.watches import MOST_WATCHES
 from app.model.kinds import CLUSTER, NAMESPACE, PLACEMENT, RESOURCE_QUOTA
 from tests import build
+from tests.harness import eventually
 
 MIB = 1024 * 1024
 SPARE_MEMORY = 256 * MIB
@@ -149,3 +152,18 @@ def test_headers_that_never_end_are_cut_off(capped):
 
     assert b" 200 " in status_line(b"x" * 60_000 + b"\r\n\r\n")
     assert b" 431 " in status_line(b"x" * 66_000)
+
+
+def test_a_token_may_hold_only_so_many_watches(capped, refusal):
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    path = f"{QUOTAS}?watch=1"
+    request = f"GET {path} HTTP/1.1\r\nAuthorization: Bearer {capped.credentials.token}\r\n\r\n".encode()
+    with ExitStack() as stack:
+        watches = [stack.enter_context(socket.create_connection(("127.0.0.1", capped.port))) for _ in range(MOST_WATCHES)]
+        for watch in watches:
+            watch.sendall(request)
+        assert all(b" 200 " in watch.recv(100) for watch in watches)
+        code, message = refusal("GET", f"{path}&timeoutSeconds=1")
+        assert (code, "2000 watches" in message) == (429, True)
+    eventually(lambda: capped.send("GET", QUOTAS, watch=1, timeoutSeconds=1).status_code, 200)
