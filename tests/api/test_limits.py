@@ -160,7 +160,10 @@ def test_a_token_may_hold_only_so_many_watches(capped, refusal):
     path = f"{QUOTAS}?watch=1"
     request = f"GET {path} HTTP/1.1\r\nAuthorization: Bearer {capped.credentials.token}\r\n\r\n".encode()
     with ExitStack() as stack:
-        watches = [stack.enter_context(socket.create_connection(("127.0.0.1", capped.port))) for _ in range(MOST_WATCHES)]
+        watches = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", capped.port)))
+            for _ in range(MOST_WATCHES)
+        ]
         for watch in watches:
             watch.sendall(request)
         assert all(b" 200 " in watch.recv(100) for watch in watches)
