@@ -30,12 +30,12 @@ from app.model.validation import cause_of
 from app.store.store import Store
 
 ROUTERS = (
+    heartbeat.router,  # first, since routes are tried in order and this is the busiest
     apply.router,
     explain.router,
     what_if.router,
     history.router,
     quota.router,
-    heartbeat.router,
     gitops.router,
     overview.router,
     tokens.router,
