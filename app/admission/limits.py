@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from app.model.errors import Forbidden
 from app.model.kinds import CLUSTER, DECISION, Kind
+from app.quota.accounts import NOTHING, Journal, Quota
 from app.quota.keys import CLUSTERS, COUNT_KEYS, DECISIONS, Amounts, format_amount
-from app.quota.ledger import NOTHING, Journal, Ledger, Quota
+from app.quota.ledger import Ledger
 from app.quota.terms import Excess
 from app.store.state import placement_of
 from app.store.transaction import Transaction

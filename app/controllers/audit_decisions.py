@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from app.controllers.cel_results import NotEvaluated, as_of_now
 from app.controllers.outcome import decide_now, schedule
 from app.model.kinds import PLACEMENT
 from app.model.objects import Key, dig
-from app.scheduling.filters import candidates_of, filter_fleet
+from app.scheduling.filters import Cel, candidates_of, filter_fleet
 from app.scheduling.placements import is_scheduled
+from app.scheduling.policy import Policy
 from app.store.pace import Pace
 from app.store.state import State
 from app.store.store import Store
@@ -39,7 +41,7 @@ async def check_decisions(store: Store, leader: str | None) -> AsyncIterator[str
         again = await _faults(store, list(faults))
         faults = {key: fault for key, fault in faults.items() if again.get(key) == fault}
     for key in await store.inspect(partial(_in_turn, keys=list(faults))):
-        if await store.write(partial(_repair, key=key, fault=faults[key]), leader=leader):
+        if await store.write(partial(_repair, store, key=key, fault=faults[key]), leader=leader):
             yield f"placement {key[0]}/{key[1]} {faults[key].why}"
 
 
@@ -50,7 +52,7 @@ async def _faults(store: Store, keys: list[Key]) -> dict[Key, Fault]:
     def look_at_some(state: State) -> None:
         while keys:
             key = keys.pop()
-            if fault := _fault(state, key, time.time()):
+            if fault := _fault(store, state, key, time.time()):
                 found[key] = fault
             if pace.is_due:
                 return
@@ -61,9 +63,9 @@ async def _faults(store: Store, keys: list[Key]) -> dict[Key, Fault]:
     return found
 
 
-def _fault(state: State, key: Key, now: float) -> Fault | None:
+def _fault(store: Store, state: State, key: Key, now: float) -> Fault | None:
     placement, entry = state.objects.get(PLACEMENT, *key), state.placements.entries.get(key)
-    if not (placement and entry and all(text in state.cel for text in entry.policy.expressions)):
+    if not (placement and entry) or (cel := _certain_results(store, state, entry.policy)) is None:
         return None
     fleet, policy, held = state.fleet, entry.policy, state.holdings.held_by(key)
     fault = partial(Fault, placement.revision)
@@ -74,11 +76,11 @@ def _fault(state: State, key: Key, now: float) -> Fault | None:
     ):
         return fault("had a status that disagreed with its pages")
 
-    held_bits, misconfigured = fleet.bits(held), bool(policy.all_mistakes(state.cel))
+    held_bits, misconfigured = fleet.bits(held), bool(policy.all_mistakes(cel))
     allowed = (
         candidates_of(fleet, policy)
         if misconfigured
-        else filter_fleet(fleet, policy, held_bits, now, state.cel).passing
+        else filter_fleet(fleet, policy, held_bits, now, cel).passing
     )
     if (held_bits & allowed).bit_count() < len(held):
         return fault(
@@ -89,9 +91,20 @@ def _fault(state: State, key: Key, now: float) -> Fault | None:
     wanted = allowed.bit_count() if policy.count is None else min(policy.count, allowed.bit_count())
     if len(held) > wanted:
         return fault("held more clusters than it asks for")
-    if len(held) < wanted and len(selected := decide_now(state, placement, now).selected) > len(held):
+    if len(held) < wanted and len(selected := decide_now(state, placement, now, cel=cel).selected) > len(
+        held
+    ):
         return fault(f"held {len(held)} clusters, though {len(selected)} were to be had")
     return None
+
+
+def _certain_results(store: Store, state: State, policy: Policy) -> Cel | None:
+    """None while any cluster's result is in doubt. The placement is then left for the next audit."""
+    try:
+        results = dict(as_of_now(store, state, policy.expressions))
+    except NotEvaluated:
+        return None
+    return None if any(result.doubtful for result in results.values()) else results
 
 
 async def _scheduler_catches_up(store: Store) -> bool:
@@ -108,8 +121,10 @@ def _in_turn(state: State, keys: list[Key]) -> list[Key]:
     return sorted((key for key in keys if key in entries), key=lambda key: entries[key].turn)
 
 
-def _repair(tx: Transaction, key: Key, fault: Fault) -> bool:
+def _repair(store: Store, tx: Transaction, key: Key, fault: Fault) -> bool:
     placement, start = tx.get(PLACEMENT, *key), tx.revision
-    if placement and _fault(tx.state, key, tx.now) == fault:
-        schedule(tx, placement, f"the audit found that it {fault.why}")
+    # A controller's write starts its batch, so the results need allow for no uncommitted change.
+    if placement and _fault(store, tx.state, key, tx.now) == fault:
+        cel = _certain_results(store, tx.state, tx.state.placements.entries[key].policy)
+        schedule(tx, placement, f"the audit found that it {fault.why}", cel=cel)
     return tx.revision > start

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import ColumnElement, delete, func, select, tuple_
@@ -15,7 +15,6 @@ from sqlalchemy import ColumnElement, delete, func, select, tuple_
 from app.admission import writes
 from app.model.errors import ApiError
 from app.model.kinds import DECISION, PLACEMENT, STORED, TOKEN
-from app.model.objects import Json
 from app.store.pace import Pace
 from app.store.records import Record
 from app.store.state import placement_of
@@ -95,7 +94,10 @@ def _fingerprint(record: Record) -> tuple[int, str]:
 
 
 def _repair(tx: Transaction, key: RowKey, known: Record | None, text: str | None) -> str:
-    """The row is put back, and its change is then tried as a user's would be. What the hub derives is not taken."""
+    """The row is put back, and its change is then tried as a user's would be.
+
+    A deletion is not, since a lost row must not undeploy anything. Only a token may be revoked that way.
+    """
     kind = STORED[key.kind]
     if tx.get(kind, key.namespace, key.name) is not known:
         return "a later write has replaced it"
@@ -104,20 +106,19 @@ def _repair(tx: Transaction, key: RowKey, known: Record | None, text: str | None
     if kind is TOKEN:
         if current and text is None:
             tx.remove(current)
-    elif not (kind is DECISION and placement_of(current) in tx.state.placements.entries):
+    elif text and not (kind is DECISION and placement_of(current) in tx.state.placements.entries):
         with suppress(ApiError, orjson.JSONDecodeError), tx.atomic():
-            _adopt(tx, key, current, None if text is None else orjson.loads(text))
+            _adopt(tx, key, current, orjson.loads(text))
     return "the change was undone" if tx.revision == start else "the change was taken into the log"
 
 
-def _adopt(tx: Transaction, key: RowKey, current: Record | None, body: Json | None) -> None:
+def _adopt(tx: Transaction, key: RowKey, current: Record | None, body: Any) -> None:
+    if not (isinstance(body, dict) and isinstance(body.get("metadata"), dict)):
+        return
     kind = STORED[key.kind]
-    if current and body is None:
-        writes.delete(tx, current)
-    elif isinstance(body, dict) and isinstance(body.get("metadata"), dict):
-        body["metadata"] |= {"name": key.name, "namespace": key.namespace, "resourceVersion": None}
-        part: writes.Part = "main" if kind in (PLACEMENT, DECISION) else "verbatim"
-        if current:
-            writes.update(tx, current, body, part=part)
-        else:
-            writes.create(tx, kind, body, part=part)
+    body["metadata"] |= {"name": key.name, "namespace": key.namespace, "resourceVersion": None}
+    part: writes.Part = "main" if kind in (PLACEMENT, DECISION) else "verbatim"
+    if current:
+        writes.update(tx, current, body, part=part)
+    else:
+        writes.create(tx, kind, body, part=part)

@@ -8,9 +8,9 @@ from functools import cache
 
 from app.model.kinds import CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
 from app.model.objects import Key, annotations_of, dig, labels_of
+from app.quota.accounts import NOTHING, Quota
 from app.quota.capacity import CAPACITY, booked
 from app.quota.keys import COUNT_KEYS, DECISIONS, ONE, Amounts, demand_of
-from app.quota.ledger import NOTHING, Quota
 from app.quota.terms import QUOTA_KINDS, quota_id
 from app.scheduling.bits import Bits
 from app.scheduling.facts import set_selector_of

@@ -7,8 +7,8 @@ import orjson
 
 from app.model.kinds import RESOURCE_QUOTA, SET_QUOTA
 from app.model.objects import Json
+from app.quota.accounts import NOTHING, Quota, Shares
 from app.quota.keys import Amounts, format_amount
-from app.quota.ledger import NOTHING, Quota, Shares
 
 MOST_SHARE_BYTES = 512 * 1024
 """A status is written with each decision, so it must never outgrow the limit on an object's size."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from app.model.objects import Key
+from app.quota.accounts import NOTHING, Quota
 from app.quota.capacity import CAPACITY, booked
 from app.quota.keys import DECISIONS, ONE, PLACEMENTS, format_amount
-from app.quota.ledger import NOTHING, Ledger, Quota
+from app.quota.ledger import Ledger
 from app.quota.terms import HUB, Excess
 from app.scheduling.fleet import Fleet
 from app.scheduling.selection import Refusal

@@ -75,12 +75,12 @@ async def test_what_the_hub_derives_is_put_back(placed):
     await assert_sound(placed, ["a", "b"])
 
 
-async def test_other_changes_are_taken_into_the_log(placed):
+async def test_an_edit_is_taken_into_the_log_and_a_lost_row_undeploys_nothing(placed):
     falsify(placed, CLUSTER, "a", '"prod"', '"test"')
     sql(placed.database.url, "DELETE FROM objects WHERE kind = $1 AND name = 'b'", CLUSTER.name)
     assert len(await audit(placed, None)) == 2
-    await assert_sound(placed, ["a", "c"])
-    assert used(placed, SET_QUOTA) == {"clusters": "1", "cpu": "1"}
+    await assert_sound(placed, ["a", "b"])
+    assert used(placed, SET_QUOTA) == {"clusters": "2", "cpu": "1"}
 
 
 async def test_a_wrong_index_is_built_again(placed):

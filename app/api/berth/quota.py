@@ -16,10 +16,10 @@ from app.model.kinds import CLUSTER_SET, PLACEMENT
 from app.model.names import SATISFIED
 from app.model.objects import Json, Key, condition_of
 from app.model.quota import NamespaceUsage
+from app.quota.accounts import Quota
 from app.quota.capacity import CAPACITY
 from app.quota.footprint import MOST_MANIFESTS, Footprint
 from app.quota.keys import DECISIONS, ONE, Amounts, format_amount, resource_of, total_of
-from app.quota.ledger import Quota
 from app.quota.status import shares_of, usage_of
 from app.scheduling.filters import candidates_of
 from app.scheduling.policy import Policy
