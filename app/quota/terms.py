@@ -45,6 +45,8 @@ class Terms:
     labels: Selector | None
     """Picks namespaces, along with `annotations`. None for a quota that has no selector."""
     annotations: dict[str, str]
+    required: frozenset[str]
+    """The keys that a demand must have."""
 
     def selects(self, namespace: Json) -> bool:
         return (
@@ -55,12 +57,10 @@ class Terms:
 
     def unspecified(self, demand: dict[str, int]) -> str | None:
         """Why a placement with this demand may gain nothing under the quota."""
-        missing = [
-            each.spelling for each in self.limits if each.key in MUST_SPECIFY and each.key not in demand
-        ]
-        if not missing:
+        if demand.keys() >= self.required:
             return None
-        return f"failed quota: {self.name}: must specify {', '.join(map(fold, missing))} in spec.demand"
+        missing = ", ".join(sorted(self.required - demand.keys()))
+        return f"failed quota: {self.name}: must specify {missing} in spec.demand"
 
     def exceeded(self, excesses: list[Excess]) -> str:
         """In Kubernetes' words."""
@@ -85,4 +85,5 @@ def terms_of(kind: Kind, body: Json) -> Terms:
         for key, text in sorted(limited.get("hard", {}).items())
     )
     namespace, cluster_set = metadata.get("namespace", ""), spec.get("clusterSet", HUB)
-    return Terms(kind, namespace, metadata["name"], spec, limits, cluster_set, labels, annotations)
+    required = MUST_SPECIFY.intersection(limit.key for limit in limits)
+    return Terms(kind, namespace, metadata["name"], spec, limits, cluster_set, labels, annotations, required)

@@ -189,6 +189,25 @@ def test_growth_is_held_back_with_a_reason_until_there_is_room(hub):
     hub.expect("p", ["grow-0", "grow-1", "grow-2"], "grow")
 
 
+def test_explain_and_what_if_give_room_as_a_reason(hub):
+    team(hub, "why", 2, allocatable={"cpu": "2"})
+    hub.create(quota("q", {"cpu": 2}, "why"), placement("p", 2, "why", demand={"cpu": 2}))
+    hub.expect("p", ["why-0"], "why")
+    hub.create(placement("late", 1, "why", demand=CPU))
+    eventually(lambda: reason(hub, "late", "why"), "QuotaExceeded")
+    explained = hub.call("GET", "/berth/v1/namespaces/why/placements/late/explain")["clusters"]
+    assert {each["name"]: each["reason"] for each in explained} == {
+        "why-0": "InsufficientCapacity",
+        "why-1": "QuotaExceeded",
+    }
+    proposed = placement("large", 1, "why", demand={"cpu": 3}), placement("small", 1, "why", demand=CPU)
+    predicted = hub.call("POST", "/berth/v1/what-if", {"apply": proposed})["placements"]
+    assert {each["name"]: each["reason"] for each in predicted} == {
+        "large": "InsufficientCapacity",
+        "small": "QuotaExceeded",
+    }
+
+
 def test_a_failover_works_under_a_full_quota(hub):
     """Karmada issue 5179."""
     team(hub, "fail", 2)
