@@ -7,21 +7,22 @@ from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, SCORE
 from app.model.objects import Key
+from app.scheduling.bits import Bits
 from app.scheduling.causes import CREATED, SPEC_CHANGED, cluster_cause
 from app.scheduling.deadlines import lapses
 from app.scheduling.facts import (
     NO_SCORES,
     RANKED_RESOURCES,
     CelResult,
-    Cluster,
     Scores,
     cluster_of,
     scores_of,
     set_selector_of,
 )
-from app.scheduling.filters import NO_FLIPS, Flipped, Standing, filter_fleet, standing_of, untolerated_taints
+from app.scheduling.filters import NO_FLIPS, Flipped, Funnel, filter_fleet
 from app.scheduling.placements import is_managed, is_scheduled
 from app.scheduling.policy import AddOn, Policy, Prioritizer
+from app.scheduling.shifts import Shift, Shifts
 from app.store.records import Change
 from app.store.state import State
 from app.store.transaction import Progress
@@ -41,12 +42,19 @@ class Marker:
         now: float,
         deadline: float = math.inf,
         flipped: Flipped = NO_FLIPS,
+        passing: dict[Policy, Bits] | None = None,
     ) -> None:
+        """`passing` is the marker's own: hand the same dict to each pass, and a score change filters nothing anew."""
         self._state, self._backlog, self._since = state, backlog, since
         self._revision, self._now = revision, now
-        self.flipped = flipped
         self._placements = state.placements
-        self._marked: set[Policy] = set()
+        self._passing = {} if passing is None else passing
+        self._shifts: list[Shift] = []
+        self._concerned: Set[Policy] = set()
+        """Those that may read one of the shifts."""
+        self._reranked: dict[Prioritizer, dict[str, str]] = {}
+        """The clusters whose value has changed, with the causes."""
+        self.flipped = flipped
         self.deadline = deadline
         """Nothing lapses before this time."""
 
@@ -56,8 +64,8 @@ class Marker:
             if change.kind is CLUSTER:
                 before, after = (cluster_of(record.body) if record else None for record in (old, new))
                 if before != after:
-                    self._cluster(name, before, after, cluster_cause(name, before, after))
-                    if after and after.taints:
+                    self._cluster(Shift(name, before, after, cluster_cause(name, before, after)))
+                    if after and after.taints and not (before and before.taints == after.taints):
                         self.deadline = -math.inf
             elif change.kind is SCORE:
                 scores = [scores_of(record.body) if record else NO_SCORES for record in (old, new)]
@@ -77,11 +85,14 @@ class Marker:
                     )
             elif change.kind is PLACEMENT:
                 self._placement(change)
+        if self._now >= self.deadline:
+            self._time()
+        if self.flipped:
+            self._passing.clear()
+        self._judge_clusters()
         self._flips()
         for keys, cause in waiters.woken(self._state, changes):
             self.mark(keys, Urgency.SHORT, cause)
-        if self._now >= self.deadline:
-            self._time()
 
     def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
         self._backlog.add(keys, Mark(urgency, cause, self._since, self._revision, self._now))
@@ -89,33 +100,22 @@ class Marker:
     def mark_policy(self, policy: Policy, cause: str) -> None:
         """For a change in which clusters pass its filters."""
         keys = self._placements.by_policy[policy]
-        wanting = keys if policy.count is None else keys & self._placements.unsatisfied
-        self.mark(wanting, Urgency.SHORT, cause)
+        self.mark(keys if policy.count is None else keys & self._placements.unsatisfied, Urgency.SHORT, cause)
         self._rerank(policy, cause)
-        self._marked.add(policy)
 
     def _rerank(self, policy: Policy, cause: str) -> None:
         if policy not in self._backlog.whole:
-            marks = self._backlog.marks
-            self.mark(
-                [key for key in self._placements.by_policy[policy] if key not in marks], Urgency.RERANK, cause
-            )
+            self.mark(self._placements.by_policy[policy], Urgency.RERANK, cause)
             self._backlog.whole.add(policy)
 
     def _mark_unsatisfied(self, policy: Policy, cause: str) -> None:
         """Their decisions stand, but their reasons and messages count the candidates."""
         self.mark(self._placements.by_policy[policy] & self._placements.unsatisfied, Urgency.RERANK, cause)
 
-    def _unmarked(self) -> list[Policy]:
-        return [policy for policy in self._placements.by_policy if policy not in self._marked]
-
-    def _standing(self, policy: Policy, cluster: Cluster | None, now: float) -> Standing:
-        standing = standing_of(self._state.fleet, policy, cluster, now, self._state.cel, self.flipped)
-        # A misconfigured placement reads only whether a cluster is a candidate.
-        return Standing.PASSES if standing and policy.all_mistakes(self._state.cel) else standing
-
     def _placement(self, change: Change) -> None:
         old, new, key = change.old, change.new, change.record.key
+        if len(self._passing) > 2 * len(self._placements.by_policy):
+            self._passing.clear()
         if not (new and (entry := self._placements.entries.get(key))):
             return
         if (
@@ -125,7 +125,6 @@ class Marker:
         ):
             return
         self._backlog.unpark([key])
-        self._backlog.whole.discard(entry.policy)
         if entry.policy.tolerations:
             self.deadline = -math.inf
         current = self._state.objects.get(PLACEMENT, *key)
@@ -135,46 +134,16 @@ class Marker:
             self.mark([key], Urgency.SHORT, SPEC_CHANGED if old else CREATED)
         elif not old and is_scheduled(new.body):
             # It was imported with its decisions, which already allow for everything before it.
+            self._judge_clusters()
             self._backlog.remove(key)
-            self._marked.discard(entry.policy)
+        self._backlog.whole.discard(entry.policy)
 
-    def _cluster(self, name: str, old: Cluster | None, new: Cluster | None, cause: str) -> None:
-        if old and new and old.ranked != new.ranked:
-            resources = {key for key, _ in old.ranked.items() ^ new.ranked.items()}
-            self._ranks(new, [each for each, key in RANKED_RESOURCES.items() if key in resources], cause)
-        if not (policies := self._filters_reading(old, new)):
-            return
-        entries, standings = self._placements.entries, {}
-        for key in self._state.holdings.holders.get(name, ()):
-            if (entry := entries.get(key)) and (policy := entry.policy) in policies:
-                if policy not in standings:
-                    standings[policy] = self._standing(policy, new, self._now)
-                if standings[policy] <= Standing.BARRED:
-                    self.mark([key], Urgency.LOST, cause)
-
-        sets = {name for each in (old, new) if each for name in self._state.fleet.sets_of(each.labels)}
-        bindings = self._state.fleet.bindings
-        for policy in policies - self._marked:
-            if sets.isdisjoint(bindings.get(policy.namespace, ())):
-                continue
-            before = self._standing(policy, old, self._since.time)
-            after = self._standing(policy, new, self._now)
-            if max(before, after) > Standing.BARRED and (
-                before != after or _read(policy, old) != _read(policy, new)
-            ):
-                self.mark_policy(policy, cause)
-            elif before != after or (
-                before in (Standing.BARRED, Standing.BARRED_IF_NEW)
-                and old
-                and new
-                and (old.never_reported, untolerated_taints(policy, old, self._since.time))
-                != (new.never_reported, untolerated_taints(policy, new, self._now))
-            ):
-                self._mark_unsatisfied(policy, cause)
-
-    def _filters_reading(self, old: Cluster | None, new: Cluster | None) -> Set[Policy]:
-        """The policies that may filter, spread or group the two versions differently."""
-        sets_of, by_tag = self._state.fleet.sets_of, self._placements.by_tag
+    def _cluster(self, shift: Shift) -> None:
+        name, old, new, cause = shift
+        for prioritizer, resource in RANKED_RESOURCES.items():
+            if old and new and old.ranked.get(resource) != new.ranked.get(resource):
+                self._reranked.setdefault(prioritizer, {})[name] = cause
+        sets_of, everyone = self._state.fleet.sets_of, self._placements.by_policy.keys()
         if (
             not (old and new)
             or old is new  # only time has passed
@@ -182,24 +151,70 @@ class Marker:
             != (new.eligible, new.taints, new.never_reported)
             or (old.labels != new.labels and sets_of(old.labels) != sets_of(new.labels))
         ):
-            return self._placements.by_policy.keys()
-        changed = (old.labels.items() ^ new.labels.items()) | (old.claims.items() ^ new.claims.items())
-        return set[Policy]().union(*(by_tag.get(key, ()) for key, _ in changed))
+            self._concerned = everyone
+        else:
+            changed = (old.labels.items() ^ new.labels.items()) | (old.claims.items() ^ new.claims.items())
+            if not (readers := [found for key, _ in changed if (found := self._placements.by_tag.get(key))]):
+                return
+            if isinstance(self._concerned, set):
+                self._concerned.update(*readers)
+        self._shifts.append(shift)
 
     def _scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
-        changed = [
-            AddOn(resource, score)
-            for score in old.values.keys() | new.values.keys()
-            if old.value(score, self._since.time) != new.value(score, self._now)
-        ]
-        if cluster := self._state.fleet.clusters.get(name):
-            self._ranks(cluster, changed, f"the score {resource} of cluster {name} {happening}")
+        for score in old.values.keys() | new.values.keys():
+            if old.value(score, self._since.time) != new.value(score, self._now):
+                cause = f"the score {resource} of cluster {name} {happening}"
+                self._reranked.setdefault(AddOn(resource, score), {})[name] = cause
 
-    def _ranks(self, cluster: Cluster, prioritizers: Iterable[Prioritizer], cause: str) -> None:
-        for prioritizer in prioritizers:
-            for policy in self._placements.by_prioritizer.get(prioritizer, set()) - self._backlog.whole:
-                if policy.ranks and self._standing(policy, cluster, self._now) > Standing.BARRED:
-                    self._rerank(policy, cause)
+    def _judge_clusters(self) -> None:
+        """Marks for what `_cluster` and `_scores` have gathered."""
+        if self._shifts and self._concerned:
+            self._judge_shifts(self._shifts, self._concerned)
+        fleet = self._state.fleet
+        for prioritizer, causes in self._reranked.items():
+            if policies := self._placements.by_prioritizer.get(prioritizer, set()) - self._backlog.whole:
+                changed = fleet.bits(causes)
+                for policy in policies:
+                    if read := self._ranked_by(policy) & changed:
+                        self._rerank(policy, causes[fleet.names[_lowest(read)]])
+        self._shifts, self._concerned, self._reranked = [], set(), {}
+
+    def _judge_shifts(self, shifts: list[Shift], policies: Set[Policy]) -> None:
+        state, entries = self._state, self._placements.entries
+        judged = Shifts(state.fleet, shifts, (self._since.time, self._now), state.cel, self.flipped)
+        effects = {policy: judged.on(policy) for policy in policies}
+        for slot, (name, _, _, cause) in enumerate(shifts):
+            bit = 1 << slot
+            held = (
+                (key, effects.get(entries[key].policy))
+                for key in state.holdings.holders.get(name, ())
+                if key in entries
+            )
+            self.mark(
+                [key for key, effect in held if effect and not effect.allowed & bit], Urgency.LOST, cause
+            )
+        for policy, (_, moved, recounted) in effects.items():
+            if moved:
+                self.mark_policy(policy, shifts[_lowest(moved)].cause)
+            elif recounted:
+                self._mark_unsatisfied(policy, shifts[_lowest(recounted)].cause)
+        self._passing.clear()
+
+    def _ranked_by(self, policy: Policy) -> Bits:
+        """The clusters whose scores can show in the decision."""
+        if policy not in self._passing:
+            ranks = policy.ranks and not policy.all_mistakes(self._state.cel)
+            self._passing[policy] = self._filtered(policy, self._known(policy)).passing if ranks else 0
+        return self._passing[policy]
+
+    def _known(self, policy: Policy) -> dict[str, Bits]:
+        """An expression with no result yet may be true anywhere."""
+        cel, everyone = self._state.cel, self._state.fleet.everyone
+        return {text: cel[text].matches if text in cel else everyone for text in policy.expressions}
+
+    def _filtered(self, policy: Policy, matches: dict[str, Bits]) -> Funnel:
+        fleet, cel = self._state.fleet, {text: CelResult(bits) for text, bits in matches.items()}
+        return filter_fleet(fleet, policy, fleet.everyone, self._now, cel)
 
     def _flips(self) -> None:
         """Compares the filters' outcome with every flipped result true, and with every one false."""
@@ -208,40 +223,31 @@ class Marker:
         for policy in {policy for text in flipped for policy in self._placements.by_expression.get(text, ())}:
             if policy.all_mistakes(cel):
                 continue
-            # Where another of its expressions has no result yet, the worst is assumed.
-            known = {
-                text: cel[text].matches if text in cel else fleet.everyone for text in policy.expressions
-            }
-            high = {text: CelResult(bits | flipped.get(text, 0)) for text, bits in known.items()}
-            low = {
-                text: CelResult(bits & ~flipped.get(text, 0) if text in cel else 0)
-                for text, bits in known.items()
-            }
-            actual = {text: CelResult(bits) for text, bits in known.items()}
-            most, least, now = (
-                filter_fleet(fleet, policy, fleet.everyone, self._now, each) for each in (high, low, actual)
+            known = self._known(policy)
+            most = self._filtered(policy, {text: bits | flipped.get(text, 0) for text, bits in known.items()})
+            least = self._filtered(
+                policy,
+                {text: bits & ~flipped.get(text, 0) if text in cel else 0 for text, bits in known.items()},
             )
             moved, keys = most.passing & ~least.passing, self._placements.by_policy[policy]
-            for name in fleet.names_in(moved & ~now.passing):
+            gained = moved & self._filtered(policy, known).passing
+            for name in fleet.names_in(moved & ~gained):
                 if holders := keys & self._state.holdings.holders.get(name, set()):
                     self.mark(holders, Urgency.LOST, f"cluster {name} no longer matches a CEL expression")
-            if gained := moved & now.passing:
-                self.mark_policy(policy, f"cluster {fleet.first_in(gained)} now matches a CEL expression")
-            elif moved:
-                self.mark_policy(
-                    policy, f"cluster {fleet.first_in(moved)} no longer matches a CEL expression"
-                )
+            if moved:
+                name, verb = fleet.first_in(gained or moved), "now" if gained else "no longer"
+                self.mark_policy(policy, f"cluster {name} {verb} matches a CEL expression")
             elif most.matching != least.matching:
                 self._mark_unsatisfied(policy, "the result of a CEL expression changed")
 
     def _reach(self, namespaces: set[str], cluster_set: str, cause: str) -> None:
-        for policy in self._unmarked():
-            if policy.namespace not in namespaces:
-                continue
-            if not policy.cluster_sets or cluster_set in policy.cluster_sets:
-                self.mark_policy(policy, cause)
-            else:
-                self._mark_unsatisfied(policy, cause)
+        self._passing.clear()
+        for namespace in namespaces:
+            for policy in self._placements.by_namespace.get(namespace, ()):
+                if not policy.cluster_sets or cluster_set in policy.cluster_sets:
+                    self.mark_policy(policy, cause)
+                else:
+                    self._mark_unsatisfied(policy, cause)
 
     def _time(self) -> None:
         fleet = self._state.fleet
@@ -250,18 +256,14 @@ class Marker:
         )
         for name in clusters:
             cluster = fleet.clusters[name]
-            self._cluster(name, cluster, cluster, f"the toleration of a taint on cluster {name} ran out")
+            self._cluster(
+                Shift(name, cluster, cluster, f"the toleration of a taint on cluster {name} ran out")
+            )
         for name, resource in scores:
             self._scores(
                 name, resource, fleet.scores[resource][name], fleet.scores[resource][name], "expired"
             )
 
 
-def _read(policy: Policy, cluster: Cluster | None) -> list[object]:
-    """What spreading and grouping read from a cluster that passes the filters."""
-    if cluster is None:
-        return []
-    return [
-        *(constraint.domain(cluster) for constraint in policy.constraints),
-        *(selector.selects(cluster) for _, selector in policy.groups),
-    ]
+def _lowest(bits: Bits) -> int:
+    return (bits & -bits).bit_length() - 1

@@ -13,6 +13,8 @@ from app.controllers.marks import KINDS_READ, Marker
 from app.controllers.outcome import schedule, score_deadline
 from app.model.kinds import PLACEMENT
 from app.model.objects import Key
+from app.scheduling.bits import Bits
+from app.scheduling.policy import Policy
 from app.store.records import Change
 from app.store.replica import Feed
 from app.store.state import State
@@ -26,7 +28,7 @@ SLICE_CHANGES = 200
 SAVE_SECONDS = 1.0
 RETRY_SECONDS = 10.0
 RERANK_SHARE = 0.3
-RERANK_BURST_SECONDS = 3.0
+RERANK_BURST_SECONDS = 5.0
 
 
 async def run(store: Store, leader: str) -> None:
@@ -42,7 +44,7 @@ async def run(store: Store, leader: str) -> None:
 
 
 class Allowance:
-    """Time for mere re-ranking. Scores that never stop changing would otherwise take the whole core."""
+    """CPU time for mere re-ranking. Scores that never stop changing would otherwise take the whole core."""
 
     def __init__(self) -> None:
         self._spent_until = -math.inf
@@ -75,6 +77,7 @@ class Scheduler:
         self._deadline = -math.inf
         self._timers: dict[Key, tuple[float, str]] = {}
         self._next_timer = math.inf
+        self._passing: dict[Policy, Bits] = {}
 
     def resume(self, state: State, missed: Sequence[Change] | None) -> None:
         """Picks up where the last leader left off. Running every placement could move some, through Balance."""
@@ -117,7 +120,9 @@ class Scheduler:
         revision, cel = self._store.mirror.revision, self._cel
         changes = [*missed, *self._feed.drain()]
         flipped = cel.flips(state, self._noticed.revision)
-        marker = Marker(state, self._backlog, self._noticed, revision, now, self._deadline, flipped)
+        marker = Marker(
+            state, self._backlog, self._noticed, revision, now, self._deadline, flipped, self._passing
+        )
         marker.notice(changes)
         cel.mark_problems(state, marker)
         used = state.placements.by_expression
@@ -134,7 +139,7 @@ class Scheduler:
         backlog.start_slice(tx.now)
         self._notice(tx.state, tx.now)
         timers = {}
-        clock = time.monotonic()
+        clock, cpu, runs, reranks = time.monotonic(), time.thread_time(), 0, 0
         deadline, least = clock + SLICE_SECONDS, self._allowance.least(clock)
         while len(tx.changes) < SLICE_CHANGES and clock < deadline and (taken := backlog.take(least)):
             key, mark = taken
@@ -158,7 +163,8 @@ class Scheduler:
                 timers[key] = tx.now + RETRY_SECONDS, mark.cause
             start, clock = clock, time.monotonic()
             metrics.SCHEDULING.observe(clock - start)
-            if mark.urgency is Urgency.RERANK:
-                self._allowance.spend(clock - start, clock)
+            runs, reranks = runs + 1, reranks + (mark.urgency is Urgency.RERANK)
+        if reranks:
+            self._allowance.spend((time.thread_time() - cpu) * reranks / runs, clock)
         tx.progress = backlog.progress(self._noticed)
         return Slice(tx.progress, timers)

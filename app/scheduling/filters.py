@@ -1,11 +1,9 @@
-"""Which clusters a placement may have: for the whole fleet at once, and for one cluster."""
+"""Which clusters a placement may have, for the whole fleet at once."""
 
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from enum import IntEnum
 
-from app.model.selectors import matches
 from app.scheduling.bits import Bits
 from app.scheduling.facts import CelResult, Cluster, Taint
 from app.scheduling.fleet import Fleet
@@ -73,50 +71,6 @@ def _untolerated(fleet: Fleet, policy: Policy, taint: Taint, now: float) -> Bits
         if now >= added + seconds:
             lapsed |= bits
     return lapsed
-
-
-class Standing(IntEnum):
-    """How far one cluster gets through a placement's filters."""
-
-    NOT_CANDIDATE = 0
-    FAILS_PREDICATES = 1
-    BARRED = 2
-    BARRED_IF_NEW = 3
-    SHUNNED = 4
-    PASSES = 5
-
-
-_STANDINGS = {
-    "NoSelect": Standing.BARRED,
-    "NoSelectIfNew": Standing.BARRED_IF_NEW,
-    "PreferNoSelect": Standing.SHUNNED,
-}
-
-
-def standing_of(
-    fleet: Fleet, policy: Policy, cluster: Cluster | None, now: float, cel: Cel, flipped: Flipped = NO_FLIPS
-) -> Standing:
-    """`cluster` may be an earlier version than the fleet's, which is how a change is judged.
-
-    An expression counts as true where it has no result yet, or has just flipped.
-    """
-    sets = fleet.bound_sets(policy.namespace, policy.cluster_sets)
-    if not (cluster and cluster.eligible and any(matches(fleet.sets[name], cluster.labels) for name in sets)):
-        return Standing.NOT_CANDIDATE
-    if policy.predicates and not any(
-        predicate.selects(cluster)
-        and all(
-            text not in cel
-            or cluster.name in flipped.get(text, ())
-            or is_true(fleet, cel[text], cluster.name)
-            for text in predicate.expressions
-        )
-        for predicate in policy.predicates
-    ):
-        return Standing.FAILS_PREDICATES
-    return min(
-        (_STANDINGS[t.effect] for t in untolerated_taints(policy, cluster, now)), default=Standing.PASSES
-    )
 
 
 def is_true(fleet: Fleet, result: CelResult, cluster: str) -> bool:

@@ -52,6 +52,7 @@ class Placements:
         self.by_policy: dict[Policy, set[Key]] = {}
         self.by_expression: dict[str, set[Policy]] = {}
         self.by_prioritizer: dict[Prioritizer, set[Policy]] = {}
+        self.by_namespace: dict[str, set[Policy]] = {}
         self.by_tag: dict[str, set[Policy]] = {}
         self.unsatisfied: set[Key] = set()
         self.waiting: dict[str, set[Key]] = {}
@@ -76,6 +77,7 @@ class Placements:
             self.unsatisfied.add(key)
 
     def _reads(self, policy: Policy) -> Iterator[tuple[dict[Any, set[Policy]], Any]]:
+        yield self.by_namespace, policy.namespace
         yield from ((self.by_expression, text) for text in policy.expressions)
         yield from ((self.by_tag, key) for key in policy.tags)
         yield from ((self.by_prioritizer, prioritizer) for prioritizer in policy.weights)
