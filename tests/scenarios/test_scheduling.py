@@ -1,17 +1,20 @@
 """Where Berth does better than OCM, and how it explains itself, through the API of a real hub."""
 
 import itertools
+import re
 import time
+from pathlib import Path
 
 import pytest
 
 from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SCORE
-from app.model.names import GROUP_INDEX_LABEL, MISCONFIGURED
+from app.model.names import GROUP_INDEX_LABEL, MISCONFIGURED, PLACEMENT_LABEL
 from app.model.times import timestamp
 from tests import build
 from tests.harness import eventually
 from tests.scheduled import BY_SCORE, cel, spread
 
+EXAMPLES = Path(__file__).parents[2] / "examples" / "scheduling"
 numbers = itertools.count()
 
 
@@ -343,3 +346,17 @@ def test_an_annotation_or_a_restart_moves_nothing_and_history_survives(team):
     team.explain()
     team.settle()
     assert (team.page(), team.history()) == (page, history)
+
+
+def test_each_example_decides_what_its_comment_says(shared_hub):
+    def pages(name):
+        found = shared_hub.items(DECISION, "demo", labelSelector=f"{PLACEMENT_LABEL}={name}")
+        return " | ".join(" ".join(d["clusterName"] for d in page["status"]["decisions"]) for page in found)
+
+    shared_hub.cli("import", "-f", EXAMPLES / "fleet.yaml")
+    files = sorted(set(EXAMPLES.glob("*.yaml")) - {EXAMPLES / "fleet.yaml"})
+    shared_hub.cli("apply", *(f"--filename={file}" for file in files))
+    promised = {file.stem: re.search(r"# Decision: (.*)", file.read_text())[1] for file in files}
+    eventually(lambda: {name: pages(name) for name in promised}, promised)
+    manual = (EXAMPLES.parents[1] / "docs" / "scheduling.md").read_text()
+    assert set(re.findall(r"\.\./examples/scheduling/(\S+)\.yaml", manual)) == set(promised)
