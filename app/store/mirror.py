@@ -1,20 +1,39 @@
 """A replica's copy of what is committed: the objects for reads, and the recent changes for watches."""
 
 import asyncio
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
-from heapq import merge
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from app.model.errors import Expired
 from app.model.kinds import STORED, Kind
-from app.model.objects import Key
+from app.model.objects import Key, labels_of
 from app.store.log import Snapshot
 from app.store.records import Change, Objects, Record
 
 RECENT_CHANGES = 20_000
 RECENT_BYTES = 96 * 1024 * 1024
 PARSED_BYTES = 2 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class _Ordered:
+    """One kind's objects, kept in order from its first list on, so that no later list sorts."""
+
+    keys: list[Key]
+    records: list[Record]
+
+    def put(self, key: Key, record: Record | None) -> None:
+        at = bisect_left(self.keys, key)
+        if at < len(self.keys) and self.keys[at] == key:
+            if record:
+                self.records[at] = record
+            else:
+                del self.keys[at], self.records[at]
+        elif record:
+            self.keys.insert(at, key)
+            self.records.insert(at, record)
 
 
 class Mirror:
@@ -28,8 +47,9 @@ class Mirror:
     def load(self, snapshot: Snapshot) -> None:
         self.revision = snapshot.revision
         self.objects = Objects()
-        self._sorted: dict[Kind, list[Key]] = {}
+        self._ordered: dict[Kind, _Ordered] = {}
         self._parsed: dict[Record, Record] = {}
+        self._labels: dict[int, list[dict[str, str]]] = {}
         self._parsed_bytes = 0
         self._order: deque[Kind] = deque()
         self._recent: dict[Kind, deque[Change]] = {kind: deque() for kind in STORED.values()}
@@ -49,11 +69,8 @@ class Mirror:
             self.objects.replace(change.old, change.new)
             self._remember(change)
             self.revision = change.revision
-            if not (change.old and change.new) and (keys := self._sorted.get(change.kind)) is not None:
-                if change.new:
-                    insort(keys, change.new.key)
-                else:
-                    del keys[bisect_left(keys, change.record.key)]
+            if ordered := self._ordered.get(change.kind):
+                ordered.put(change.record.key, change.new)
         self._wake({change.kind for change in changes})
 
     def changes_after(self, kind: Kind, revision: int) -> list[Change]:
@@ -67,33 +84,39 @@ class Mirror:
             found.append(change)
         return found[::-1]
 
-    def listed(self, kind: Kind, namespace: str, revision: int, after: Key = ("", "")) -> Iterator[Record]:
-        """The objects as they were at `revision`, by namespace and name. Do not await while iterating."""
+    def listed(self, kind: Kind, namespace: str, revision: int, after: Key = ("", "")) -> list[Record]:
+        """The objects as they were at `revision`, by namespace and name."""
+        if (ordered := self._ordered.get(kind)) is None:
+            records = self.objects.ordered(kind)
+            ordered = self._ordered[kind] = _Ordered([record.key for record in records], records)
+        after = max(after, (namespace, ""))
+        start = bisect_right(ordered.keys, after)
+        end = bisect_left(ordered.keys, (namespace + "\0", "")) if namespace else len(ordered.keys)
+        if not (later := self.changes_after(kind, revision)):
+            return ordered.records[start:end]
+        then = _Ordered(ordered.keys[start:end], ordered.records[start:end])
         # Walking back in time leaves, for each key, what its first later change replaced.
-        earlier = {change.record.key: change.old for change in reversed(self.changes_after(kind, revision))}
-        if (keys := self._sorted.get(kind)) is None:
-            keys = self._sorted[kind] = [record.key for record in self.objects.ordered(kind)]
-        after, get = max(after, (namespace, "")), self.objects.get
-        remaining: Iterator[Key] = map(keys.__getitem__, range(bisect_right(keys, after), len(keys)))
-        if deleted := sorted(key for key in earlier if key > after and not get(kind, *key)):
-            remaining = merge(remaining, deleted)
-        for key in remaining:
-            if namespace and key[0] != namespace:
-                return
-            if record := earlier[key] if key in earlier else get(kind, *key):
-                yield record
+        for key, old in {change.record.key: change.old for change in reversed(later)}.items():
+            if key > after and namespace in ("", key[0]):
+                then.put(key, old)
+        return then.records
 
     def parsed(self, record: Record) -> Record:
         """A version from the recent changes that keeps its body, so that all watchers share one parse."""
-        if record is self.objects.get(record.kind, record.namespace, record.name):
-            return record
         if (copy := self._parsed.get(record)) is None:
             if self._parsed_bytes > PARSED_BYTES:
-                self._parsed, self._parsed_bytes = {}, 0
-            copy = Record(record.kind, *record.key, record.revision, record.created, record.json)
+                self._parsed, self._labels, self._parsed_bytes = {}, {}, 0
+            copy = Record(record.kind, *record.key, record.revision, record.created, record.json, record.body)
             self._parsed[record] = copy
             self._parsed_bytes += len(record.json)
         return copy
+
+    def labels_around(self, change: Change) -> list[dict[str, str]]:
+        """The labels before and after the change, once if they are the same. All watchers share the list."""
+        if (found := self._labels.get(change.revision)) is None:
+            found = [labels_of(self.parsed(each).body) for each in (change.old, change.new) if each]
+            found = self._labels[change.revision] = found[:1] if found[0] == found[-1] else found
+        return found
 
     def close(self) -> None:
         """Ends every watch, so that the server can stop."""

@@ -24,12 +24,12 @@ def test_a_list_at_any_revision_is_what_was_there_then(steps, namespace, after):
     for key, deletes in steps:
         write(mirror, key, deletes)
         past[mirror.revision] = mirror.objects.ordered(SCORE)
-        assert list(mirror.listed(SCORE, "", mirror.revision)) == past[mirror.revision]
+        assert mirror.listed(SCORE, "", mirror.revision) == past[mirror.revision]
     for revision, records in past.items():
         expected = [
             record for record in records if namespace in ("", record.namespace) and record.key > after
         ]
-        assert list(mirror.listed(SCORE, namespace, revision, after)) == expected
+        assert mirror.listed(SCORE, namespace, revision, after) == expected
 
 
 def test_a_list_at_a_forgotten_revision_is_refused(monkeypatch):
@@ -39,7 +39,7 @@ def test_a_list_at_a_forgotten_revision_is_refused(monkeypatch):
         write(mirror, ("a", name))
     assert [record.name for record in mirror.listed(SCORE, "", 2)] == ["w", "x"]
     with pytest.raises(Expired):
-        list(mirror.listed(SCORE, "", 1))
+        mirror.listed(SCORE, "", 1)
 
 
 def test_watchers_share_one_parse_of_an_old_version():

@@ -25,7 +25,7 @@ def media_type_of(request: Request) -> str:
 def parse_json(raw: bytes) -> Any:
     try:
         value = orjson.loads(raw)
-        if raw.count(b"{") + raw.count(b"[") > 250:
+        if len(raw) > 500 and raw.count(b"{") + raw.count(b"[") > 250:
             orjson.dumps(value)  # refuses what is nested too deeply for the recursion that follows
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"the body is not valid JSON: {error}") from None

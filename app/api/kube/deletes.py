@@ -108,7 +108,7 @@ async def delete_collection(exchange: Exchange) -> Response:
         deleted = []
         for listed in some:
             current = tx.get(target.kind, *listed.key)
-            if current and current.created == listed.created and wanted(current):
+            if current and current.created == listed.created and wanted.matches(current):
                 _delete(tx, current, options)
                 deleted.append(listed)
         return deleted

@@ -90,7 +90,7 @@ async def _events(
         )
         view = call.view()
         records = (_record(row, view) for row in rows if view.namespace(row.namespace))
-        if run := list(filter(wanted, records)):
+        if run := [record for record in records if wanted.covers(record) and wanted.matches(record)]:
             yield run
         after = rows[-1].revision if len(rows) == ROWS_AT_ONCE else until
 

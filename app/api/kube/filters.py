@@ -15,7 +15,7 @@ _KEY_FIELDS = ("metadata.name", "metadata.namespace")
 class Filter:
     def __init__(self, target: Target, query: Query) -> None:
         try:
-            self._labels = parse_selector(query.get("labelSelector", ""))
+            self.labels = parse_selector(query.get("labelSelector", ""))
         except ValueError as error:
             raise BadRequest(f"labelSelector: {error}") from None
         try:
@@ -25,20 +25,21 @@ class Filter:
             raise BadRequest(f"fieldSelector: {error}") from None
         self.namespace = target.namespace
         self.name = target.name or self.required("metadata.name")
-        self.selects = bool(self._labels or self._fields)
+        self.selects = bool(self.labels or self._fields)
 
     def required(self, field: str) -> str:
         """The value that the field selector demands, if it demands one."""
         return next((min(r.values) for r in self._fields if (r.key, r.operator) == (field, "In")), "")
 
     def covers(self, record: Record) -> bool:
-        """The part of the answer that needs no look at the body."""
+        """The URL's part of the answer, which needs no look at the body."""
         return self.namespace in ("", record.namespace) and self.name in ("", record.name)
 
-    def __call__(self, record: Record) -> bool:
-        if self._labels and not matches(self._labels, labels_of(record.body)):
+    def matches(self, record: Record) -> bool:
+        """The selectors' part of the answer."""
+        if self.labels and not matches(self.labels, labels_of(record.body)):
             return False
-        return self.covers(record) and (not self._fields or matches(self._fields, self._values(record)))
+        return not self._fields or matches(self._fields, self._values(record))
 
     def _values(self, record: Record) -> Mapping[str, str]:
         return {r.key: dig(record.body, *r.key.split(".")) or "" for r in self._fields}

@@ -31,10 +31,10 @@ def patch_types(target: Target) -> tuple[str, ...]:
     return (MERGE, JSON_PATCH, APPLY, STRATEGIC) if target.kind.built_in else (MERGE, JSON_PATCH, APPLY)
 
 
-async def patcher(exchange: Exchange, check: FieldCheck) -> Callable[[Json], Json]:
+async def patcher(exchange: Exchange, media_type: str, check: FieldCheck) -> Callable[[Json], Json]:
     """What the request does to an object, for every format but server-side apply."""
     _, request, target, query = exchange
-    if (media_type := media_type_of(request)) not in (types := patch_types(target)):
+    if media_type not in (types := patch_types(target)):
         raise UnsupportedMediaType(
             f"a patch of {target.resource} is {' or '.join(types)}, not {quoted(media_type)}"
         )
@@ -53,9 +53,9 @@ async def patcher(exchange: Exchange, check: FieldCheck) -> Callable[[Json], Jso
 
 async def patch(exchange: Exchange) -> Response:
     target, check = exchange.target, FieldCheck(exchange, patch=True)
-    if media_type_of(exchange.request) == APPLY:
+    if (media_type := media_type_of(exchange.request)) == APPLY:
         return await _apply(exchange, check)
-    patched, author = await patcher(exchange, check), author_of(exchange)
+    patched, author = await patcher(exchange, media_type, check), author_of(exchange)
 
     def operation(tx: Transaction) -> Record:
         old = existing(tx, target)

@@ -95,7 +95,9 @@ class Query(dict[str, str]):
                 raise BadRequest(f"{name} must be {' or '.join(choices)}, not {quoted(value)}")
 
     def flag(self, name: str) -> bool:
-        if (value := _BOOLEANS.get(self.get(name, "false").lower())) is None:
+        if name not in self:
+            return False
+        if (value := _BOOLEANS.get(self[name].lower())) is None:
             raise BadRequest(f"{name} must be true or false, not {quoted(self[name])}")
         return value
 

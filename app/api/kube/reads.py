@@ -31,12 +31,11 @@ async def get(exchange: Exchange) -> Response:
 def selected(call: Call, kind: Kind, wanted: Filter, position: Position) -> Iterator[Record]:
     """Do not await while iterating."""
     mirror, view = call.store.mirror, call.view()
-    records = mirror.listed(kind, wanted.namespace, *position)
-    if wanted.name:
-        records = filter(wanted.covers, records)
+    listed, name = mirror.listed(kind, wanted.namespace, *position), wanted.name
+    records = iter([record for record in listed if record.name == name] if name else listed)
     if not view.everything:
         records = filter(None, map(view.record, records))
-    return filter(wanted, records) if wanted.selects else records
+    return filter(wanted.matches, records) if wanted.selects else records
 
 
 def page(exchange: Exchange) -> tuple[list[Record], Json]:

@@ -6,7 +6,7 @@ import orjson
 from starlette.responses import Response
 
 from app.admission import writes
-from app.api.kube.bodies import FieldCheck, addressed, read_object
+from app.api.kube.bodies import FieldCheck, addressed, media_type_of, read_object
 from app.api.kube.exchange import Exchange
 from app.api.kube.patches import patcher
 from app.api.kube.reads import visible
@@ -50,7 +50,8 @@ async def replace(exchange: Exchange) -> Response:
 
 
 async def patch(exchange: Exchange) -> Response:
-    return await _write(exchange, await patcher(exchange, FieldCheck(exchange, patch=True)), missing=None)
+    patched = await patcher(exchange, media_type_of(exchange.request), FieldCheck(exchange, patch=True))
+    return await _write(exchange, patched, missing=None)
 
 
 async def _write(exchange: Exchange, change: Callable[[Json], Json], missing: int | None) -> Response:

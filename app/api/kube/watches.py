@@ -19,6 +19,7 @@ from app.api.kube.streams import PIECE_BYTES, Stream, runs
 from app.model.errors import ApiError, BadRequest, Expired, TooManyRequests, Unauthorized
 from app.model.kinds import BINDING, CLUSTER_SET, NAMESPACE, TOKEN, Kind
 from app.model.objects import Json
+from app.model.selectors import matches
 from app.store.records import Change, Objects, Record
 
 BOOKMARK_SECONDS = 60.0
@@ -96,6 +97,11 @@ class Watch:
 
     def _event(self, change: Change, view: View) -> bytes:
         old, new = change.old, change.new
+        if selector := self.wanted.labels:
+            # Most changes concern few of the selectors, so this is the path that has to be cheap.
+            around = self.mirror.labels_around(change)
+            if not (matches(selector, around[0]) or (len(around) > 1 and matches(selector, around[1]))):
+                return b""
         if not new or self.wanted.selects or not view.everything:
             old, new = self._shown(old, view), self._shown(new, view)
         if new:
@@ -107,8 +113,11 @@ class Watch:
         return event(b"DELETED", self.form.one(last))
 
     def _shown(self, record: Record | None, view: View) -> Record | None:
-        seen = record and view.record(self.mirror.parsed(record))
-        return seen if seen and self.wanted(seen) else None
+        if record is None:
+            return None
+        record = self.mirror.parsed(record)
+        seen = record if view.everything else view.record(record)
+        return seen if seen and self.wanted.matches(seen) else None
 
     def _bounds_at_cursor(self) -> Hashable:
         """What the caller could see then. Bindings may have changed while the client was away."""
