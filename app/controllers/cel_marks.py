@@ -86,11 +86,13 @@ class CelWatch:
             for policy in state.placements.by_expression[text]:
                 if not policy.expressions.keys() <= state.cel.keys():
                     continue
-                message = misconfiguration(policy.all_mistakes(state.cel)).message
+                verdict = misconfiguration(policy.all_mistakes(state.cel))
+                # OCM, from which the placement may have been imported, has its own words for "well configured".
+                said = ("message", verdict.message) if verdict.status == "True" else ("status", "False")
                 for key in state.placements.by_policy[policy]:
                     placement = state.objects.get(PLACEMENT, *key)
                     stored = condition_of(placement.body, MISCONFIGURED) if placement else None
-                    if not first or (stored or {}).get("message") != message:
+                    if not first or said not in (stored or {}).items():
                         marker.mark([key], Urgency.SHORT, cause)
 
     def is_usable(self, text: str, mark: Mark, now: float) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
 
 from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
@@ -30,6 +31,16 @@ from app.store.transaction import Progress
 KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT, *waiters.KINDS_READ)
 
 
+@dataclass
+class Memory:
+    """What one pass of the marker leaves for the next."""
+
+    passing: dict[Policy, Bits] = field(default_factory=dict)
+    """So that a change of score filters nothing anew."""
+    score_deleted: int = 0
+    """The last revision at which a score was deleted."""
+
+
 class Marker:
     """For one pass, from the progress `since` up to the state as it is `now`."""
 
@@ -42,18 +53,19 @@ class Marker:
         now: float,
         deadline: float = math.inf,
         flipped: Flipped = NO_FLIPS,
-        passing: dict[Policy, Bits] | None = None,
+        memory: Memory | None = None,
     ) -> None:
-        """`passing` is the marker's own: hand the same dict to each pass, and a score change filters nothing anew."""
         self._state, self._backlog, self._since = state, backlog, since
         self._revision, self._now = revision, now
         self._placements = state.placements
-        self._passing = {} if passing is None else passing
+        self._memory = memory or Memory()
+        self._passing = self._memory.passing
         self._shifts: list[Shift] = []
         self._concerned: Set[Policy] = set()
         """Those that may read one of the shifts."""
         self._reranked: dict[Prioritizer, dict[str, str]] = {}
         """The clusters whose value has changed, with the causes."""
+        self._last_changes: dict[Bits, int] = {}
         self.flipped = flipped
         self.deadline = deadline
         """Nothing lapses before this time."""
@@ -71,6 +83,8 @@ class Marker:
                 scores = [scores_of(record.body) if record else NO_SCORES for record in (old, new)]
                 self._scores(change.record.namespace, name, scores[0], scores[1], "changed")
                 self.deadline = min(self.deadline, scores[1].valid_until)
+                if not new:
+                    self._memory.score_deleted = change.revision
             elif change.kind is CLUSTER_SET:
                 if not (old and new and set_selector_of(old.body) == set_selector_of(new.body)):
                     bound = {space for space, sets in self._state.fleet.bindings.items() if name in sets}
@@ -131,6 +145,9 @@ class Marker:
         if old and not is_managed(old.body):
             self.mark([key], Urgency.SHORT, "scheduling was turned on")
         elif current and not is_scheduled(current.body):
+            if not old:
+                # An earlier mark of this name would let it run on CEL results from before it was created.
+                self._backlog.remove(key)
             self.mark([key], Urgency.SHORT, SPEC_CHANGED if old else CREATED)
         elif not old and is_scheduled(new.body):
             # It was imported with its decisions, which already allow for everything before it.
@@ -218,7 +235,7 @@ class Marker:
 
     def _flips(self) -> None:
         """Compares the filters' outcome with every flipped result true, and with every one false."""
-        fleet, cel = self._state.fleet, self._state.cel
+        fleet, cel, unsatisfied = self._state.fleet, self._state.cel, self._placements.unsatisfied
         flipped = {text: bits for text, names in self.flipped.items() if (bits := fleet.bits(names))}
         for policy in {policy for text in flipped for policy in self._placements.by_expression.get(text, ())}:
             if policy.all_mistakes(cel):
@@ -229,16 +246,32 @@ class Marker:
                 policy,
                 {text: bits & ~flipped.get(text, 0) if text in cel else 0 for text, bits in known.items()},
             )
-            moved, keys = most.passing & ~least.passing, self._placements.by_policy[policy]
+            if not (differs := most.matching ^ least.matching):
+                continue
+            moved, keys = most.passing & ~least.passing, self._older_than_changes(policy, differs)
             gained = moved & self._filtered(policy, known).passing
             for name in fleet.names_in(moved & ~gained):
                 if holders := keys & self._state.holdings.holders.get(name, set()):
                     self.mark(holders, Urgency.LOST, f"cluster {name} no longer matches a CEL expression")
             if moved:
                 name, verb = fleet.first_in(gained or moved), "now" if gained else "no longer"
-                self.mark_policy(policy, f"cluster {name} {verb} matches a CEL expression")
-            elif most.matching != least.matching:
-                self._mark_unsatisfied(policy, "the result of a CEL expression changed")
+                cause = f"cluster {name} {verb} matches a CEL expression"
+                self.mark(keys if policy.count is None else keys & unsatisfied, Urgency.SHORT, cause)
+                self.mark(keys, Urgency.RERANK, cause)
+            else:
+                self.mark(keys & unsatisfied, Urgency.RERANK, "the result of a CEL expression changed")
+
+    def _older_than_changes(self, policy: Policy, clusters: Bits) -> set[Key]:
+        """A placement created after these clusters last changed allows for them, by its first run or its import."""
+        objects, entries = self._state.objects, self._placements.entries
+        if clusters not in self._last_changes:
+            names = self._state.fleet.names_in(clusters)
+            records = (
+                r for name in names for r in (objects.get(CLUSTER, "", name), *objects.each(SCORE, name))
+            )
+            self._last_changes[clusters] = max(record.revision for record in records if record)
+        last = max(self._last_changes[clusters], self._memory.score_deleted)
+        return {key for key in self._placements.by_policy[policy] if entries[key].turn[1] < last}
 
     def _reach(self, namespaces: set[str], cluster_set: str, cause: str) -> None:
         self._passing.clear()

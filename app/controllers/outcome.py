@@ -89,7 +89,8 @@ def schedule(
 def score_deadline(policy: Policy, placement: Json) -> float:
     """The earliest time at which a change of scores alone may be written."""
     last = dig(placement, "status", "lastScoreUpdateTime")
-    return parse_time(last) + policy.score_rate_limit if last else 0.0
+    # The stored time is rounded down to a second.
+    return parse_time(last) + 1 + policy.score_rate_limit if last and policy.score_rate_limit else 0.0
 
 
 def _kept_groups(stored: Mapping[str, Record], selected: Mapping[str, int]) -> list[Group]:

@@ -9,12 +9,10 @@ from typing import NamedTuple
 from app import metrics
 from app.controllers.backlog import Backlog, Urgency
 from app.controllers.cel_marks import CelWatch
-from app.controllers.marks import KINDS_READ, Marker
+from app.controllers.marks import KINDS_READ, Marker, Memory
 from app.controllers.outcome import schedule, score_deadline
 from app.model.kinds import PLACEMENT
 from app.model.objects import Key
-from app.scheduling.bits import Bits
-from app.scheduling.policy import Policy
 from app.store.records import Change
 from app.store.replica import Feed
 from app.store.state import State
@@ -77,7 +75,7 @@ class Scheduler:
         self._deadline = -math.inf
         self._timers: dict[Key, tuple[float, str]] = {}
         self._next_timer = math.inf
-        self._passing: dict[Policy, Bits] = {}
+        self._memory = Memory()
 
     def resume(self, state: State, missed: Sequence[Change] | None) -> None:
         """Picks up where the last leader left off. Running every placement could move some, through Balance."""
@@ -121,7 +119,7 @@ class Scheduler:
         changes = [*missed, *self._feed.drain()]
         flipped = cel.flips(state, self._noticed.revision)
         marker = Marker(
-            state, self._backlog, self._noticed, revision, now, self._deadline, flipped, self._passing
+            state, self._backlog, self._noticed, revision, now, self._deadline, flipped, self._memory
         )
         marker.notice(changes)
         cel.mark_problems(state, marker)

@@ -8,9 +8,11 @@ import sys
 
 import pytest
 
+from app.admission import writes
+from app.admission.apply import apply_objects
 from app.cel import expression, limits
-from app.controllers import cel_marks
-from app.model.kinds import CLUSTER, DECISION
+from app.controllers import cel_marks, cel_results, trial
+from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SCORE, SERVED
 from app.store import history
 from tests import build
 from tests.scheduled import cel, scheduled, until
@@ -138,6 +140,54 @@ async def test_a_new_leader_moves_nothing_but_misses_no_flip(hub):
     assert {change.record.name for change in hub.store.mirror.changes_after(DECISION, revision)} == {
         "p-decision-1"
     }
+
+
+@pytest.mark.parametrize("known_already", [False, True])
+async def test_an_import_moves_no_placement_but_a_later_flip_does(hub, known_already):
+    best = build.placement("p", 1, prioritizerPolicy={"mode": "Exact"}, **cel(SCORED))
+    await hub.apply(build.scores("b", "s", v=1), best)
+    await hub.settle()
+    objects = hub.store.mirror.objects
+    exported = [
+        objects.get(PLACEMENT, "default", "p").body,
+        objects.get(DECISION, "default", "p-decision-1").body,
+    ]
+    if known_already:
+        await place(hub, ["b"], SCORED, name="other")
+    await hub.delete(PLACEMENT, "p", "default")
+    await hub.settle()
+
+    def load(tx):
+        apply_objects(tx, [build.scores("a", "s", v=1)], "verbatim")
+        for body in exported:
+            writes.create(tx, SERVED[body["kind"]], body, part="verbatim")
+
+    await hub.store.write(load)
+    await hub.settle()
+    assert hub.held("p") == ["b"]
+    await hub.apply(build.scores("a", "s", v=-1))
+    await hub.delete(SCORE, "s", "b")
+    await until(lambda: hub.held("p"), [])
+
+
+async def test_a_replica_that_does_not_lead_catches_up_when_asked(hub):
+    await place(hub, ["a"], PROD)
+    await hub.resign()
+    await hub.store.reload()
+
+    async def gains(*bodies):
+        prediction = await trial.predict(hub.store, lambda tx: apply_objects(tx, list(bodies)))
+        return {name: moved.gains for (_, name), moved in prediction.placements.items()}
+
+    assert await gains(build.cluster("b", {"env": "prod"})) == {"p": ["b"]}
+    await hub.apply(build.cluster("a", {"env": "dev"}), build.cluster("c", {"env": "prod"}))
+
+    def doubted(state):
+        return state.fleet.names_in(dict(cel_results.as_of_now(hub.store, state, [PROD]))[PROD].doubtful)
+
+    assert await hub.store.inspect(doubted) == ["a", "c"]
+    assert await gains(build.placement("new", **cel(PROD))) == {"new": ["c"]}
+    assert await hub.store.inspect(doubted) == []
 
 
 async def test_a_cluster_does_not_inherit_the_result_of_the_last_in_its_slot(hub):

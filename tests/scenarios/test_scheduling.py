@@ -168,7 +168,7 @@ def test_sort_by_score_orders_the_page_and_score_changes_are_rate_limited(team):
     team.score("a", 95)
     team.settle()
     assert listed() == [("b", 90), ("a", 10)]
-    team.respec(scoreRateLimit="2s")
+    team.respec(scoreRateLimit="1s")
     eventually(listed, [("a", 95), ("b", 90)])
     team.score("a", 20)
     eventually(listed, [("b", 90), ("a", 20)])
@@ -209,6 +209,20 @@ def test_a_toleration_runs_out_with_no_other_event(team):
     team.expect()
     assert f"1 ({team.full('a')}) has the taint down" in team.hub.condition("p", team.name)["message"]
     assert "tolerated until" in team.explain()["clusters"][0]["message"]
+
+
+def test_a_cluster_that_is_on_hold_unlabelled_or_terminating_is_not_selected(team):
+    for name in "abc":
+        team.add(name, {"env": "x"})
+    team.place(match={"env": "x"})
+    team.expect("a", "b", "c")
+    team.add("held", {"env": "x"}, taints=[build.taint("preparing")])
+    team.edit("b", metadata={"labels": {"env": None}})
+    team.edit("c", metadata={"finalizers": ["example.com/hold"]})
+    team.hub.delete(CLUSTER, team.full("c"))
+    team.expect("a")
+    assert team.explain(cluster=team.full("c"))["clusters"][0]["reason"] == "Terminating"
+    assert [entry["gained"] for entry in team.history() if entry["gained"]] == [3]
 
 
 def test_a_cluster_that_stays_selected_is_on_some_page_after_every_event(team):
