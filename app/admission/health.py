@@ -94,7 +94,8 @@ def _keep_or_make(condition: Json | None, finding: Finding, now: float) -> Json:
 
 def _available(old: Json | None, new: Json, now: float) -> Json:
     given, before = condition_of(new, AVAILABLE), condition_of(old, AVAILABLE) if old else None
-    if not is_external(new):
+    # One that was stored while health checks were off is in use, and is given its five leases to report in.
+    if not is_external(new) and (given or before or not old):
         return given or before or _UNHEARD.condition(None, now)
     if given:
         # Silence says nothing about an external cluster.

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import orjson
 from sqlalchemy import delete, exists, select, text, update
 
+from app.model.errors import ApiError
 from app.model.kinds import CLUSTER
 from app.model.objects import Key
 from app.store.database import Database
@@ -15,6 +16,8 @@ from app.store.tables import brake, heartbeats, lease, objects, usage
 
 Amounts = dict[str, int]
 """Milli-units of cpu and memory."""
+
+GATHER_SECONDS = 0.1
 
 _NOW = "date_part('epoch', statement_timestamp())"
 _RECORD = text(f"""
@@ -44,46 +47,55 @@ class Usage(NamedTuple):
 
 
 class _Queue:
-    """The beats that arrive while one statement runs all go in the next."""
+    """Stores at most ten statements a second, however many clusters there are."""
 
     def __init__(self) -> None:
         self.reports: dict[str, str | None] = {}
-        self.waiting: list[asyncio.Future[None]] = []
-        self.task: asyncio.Task[None] | None = None
+        self.first: asyncio.Task[None] | None = None
+        """The statement that began the present run of them."""
+        self._rest: asyncio.Task[None] | None = None
 
-    async def flush(self, database: Database) -> None:
+    async def begin(self, database: Database) -> None:
         try:
-            while self.waiting:
-                reports, waiting, self.reports, self.waiting = self.reports, self.waiting, {}, []
-                clusters = sorted(reports)  # one order of row locks, so that replicas do not deadlock
-                fault = None
-                try:
-                    await database.run(
-                        _RECORD.bindparams(clusters=clusters, reports=[reports[name] for name in clusters])
-                    )
-                except Exception as error:
-                    fault = error
-                for stored in waiting:
-                    if not stored.done():
-                        stored.set_exception(fault) if fault else stored.set_result(None)
+            await self._store(database)
+        except BaseException:
+            self.first = None
+            raise
+        self._rest = asyncio.create_task(self._go_on(database))
+
+    async def _go_on(self, database: Database) -> None:
+        try:
+            while await asyncio.sleep(GATHER_SECONDS, True) and self.reports:
+                await self._store(database)
+        except ApiError:
+            pass  # the next beat begins again, and its sender is told if that fails too
         finally:
-            self.task = None
+            self.first = None
+
+    async def _store(self, database: Database) -> None:
+        reports, self.reports = self.reports, {}
+        clusters = sorted(reports)  # one order of row locks, so that replicas do not deadlock
+        await database.run(
+            _RECORD.bindparams(clusters=clusters, reports=[reports[name] for name in clusters])
+        )
 
 
 _queues: WeakKeyDictionary[Database, _Queue] = WeakKeyDictionary()
 
 
 async def record(database: Database, cluster: str, used: dict[Key, Amounts] | None = None) -> None:
-    """Returns once the beat is stored. Without `used`, the cluster's last report stands, and grows old."""
+    """Without `used`, the cluster's last report stands, and grows old.
+
+    While the database is taking beats, this does not wait for the next statement. A beat that is lost with it is
+    one of the five that a cluster may miss.
+    """
     queue = _queues.get(database) or _queues.setdefault(database, _Queue())
     if used is None:
         queue.reports.setdefault(cluster, None)
     else:
         queue.reports[cluster] = orjson.dumps({"/".join(key): each for key, each in used.items()}).decode()
-    stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    queue.waiting.append(stored)
-    queue.task = queue.task or asyncio.create_task(queue.flush(database))
-    await stored
+    queue.first = queue.first or asyncio.create_task(queue.begin(database))
+    await asyncio.shield(queue.first)
 
 
 async def last_heard(database: Database, clusters: Collection[str]) -> tuple[float, dict[str, float]]:

@@ -146,3 +146,10 @@ def test_without_health_checks_no_condition_or_taint_is_touched(tx):
     assert (conditions(record), taints(record), health_of(record.body)) == ({}, {}, "available")
     record = patch(tx, record, available("False"), "status")
     assert (conditions(record), taints(record)) == ({AVAILABLE: "False"}, {})
+
+
+def test_turning_health_checks_on_does_not_taint_a_cluster_at_its_next_edit(tx):
+    tx.options = HubOptions(health_checks=False)
+    record = writes.create(tx, CLUSTER, cluster("a"))
+    tx.options = HubOptions()
+    assert taints(patch(tx, record, {"metadata": {"labels": {"env": "prod"}}})) == {}

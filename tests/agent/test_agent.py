@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from app.agent.cluster import PAGE_SIZE, Cluster
+from app.agent.cluster import Cluster
 from app.agent.survey import NODES, POD_NAMESPACE_LABEL, POD_PLACEMENT_LABEL, survey
 from app.client.kubeconfig import Credentials, kubeconfig_text
 from app.model.cluster_health import health_of
@@ -81,7 +81,7 @@ def running_agent(hub, cluster_kubeconfig, folder):
 
 
 def test_the_agent_reports_a_real_cluster_and_outlives_the_hub_and_the_cluster(
-    kubernetes, start_hub, tmp_path
+    kubernetes, start_hub, tmp_path, monkeypatch
 ):
     def status(*path):
         return dig(hub.get(CLUSTER, "oslo"), "status", *path)
@@ -90,7 +90,8 @@ def test_the_agent_reports_a_real_cluster_and_outlives_the_hub_and_the_cluster(
     add_node(kubernetes, "gpu", **{"nvidia.com/gpu": "8", "hugepages-2Mi": "1Gi"})
     add_node(kubernetes, "cordoned", cordoned=True, **{"example.com/fpga": "1"})
     hub = start_hub(health_checks=True)
-    with running_agent(hub, kubernetes.kubeconfig("berth-agent", "berth-agent"), tmp_path) as log:
+    as_agent = kubernetes.kubeconfig("berth-agent", "berth-agent")
+    with running_agent(hub, as_agent, tmp_path) as log:
         eventually(lambda: [health_of(each) for each in hub.items(CLUSTER)], ["pending"])
         eventually(lambda: "berth accept --clusters oslo" in log.read_text())
         hub.patch(CLUSTER, "oslo", {"spec": {"hubAcceptsClient": True, "leaseDurationSeconds": 1}})
@@ -121,9 +122,9 @@ def test_the_agent_reports_a_real_cluster_and_outlives_the_hub_and_the_cluster(
             [{"type": "Resource", "resource": measured}],
         )
 
-        for number in range(PAGE_SIZE):
-            add_node(kubernetes, f"node-{number}")
-        eventually(lambda: status("capacity", "cpu"), str(4 * (PAGE_SIZE + 2)))
+        monkeypatch.setattr("app.agent.cluster.PAGE_SIZE", 1)
+        paged, _ = survey(Cluster(as_agent))
+        assert paged["status"]["capacity"] == status("capacity")
 
         kubernetes.post("/api/v1/namespaces/berth-agent/serviceaccounts", {"metadata": {"name": "rightless"}})
         report, [problem] = survey(Cluster(kubernetes.kubeconfig("berth-agent", "rightless")))
@@ -131,5 +132,5 @@ def test_the_agent_reports_a_real_cluster_and_outlives_the_hub_and_the_cluster(
 
         kubernetes.stop()
         eventually(lambda: health_of(hub.get(CLUSTER, "oslo")), "unavailable")
-        assert status("capacity", "cpu") == str(4 * (PAGE_SIZE + 2))
+        assert status("capacity", "cpu") == "8"
     assert "Traceback" not in log.read_text()

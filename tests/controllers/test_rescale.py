@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from app.admission import writes
@@ -91,8 +93,11 @@ async def test_rounds_keep_the_window_write_nothing_when_steady_and_stop_for_a_r
         return store.mirror.objects.get(PLACEMENT, *WEB).body["spec"]["numberOfClusters"]
 
     async def use(milli):
-        for name in "abc":
-            await heartbeats.record(store.database, name, {WEB: {"cpu": milli}})
+        await asyncio.gather(
+            *(heartbeats.record(store.database, name, {WEB: {"cpu": milli}}) for name in "abc")
+        )
+        while (await heartbeats.usage_of(store.database, [(WEB, "a")]))[WEB, "a"].amounts != {"cpu": milli}:
+            await asyncio.sleep(0.02)
 
     await store.write(lambda tx: set_up(tx, behavior=None))
     await use(500)

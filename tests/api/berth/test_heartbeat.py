@@ -29,16 +29,21 @@ def heard(hub, name):
     return [row[0] for row in sql(hub.database_url, "SELECT heard FROM heartbeats WHERE cluster = $1", name)]
 
 
+def first_heard(hub, name):
+    eventually(lambda: len(heard(hub, name)), 1)
+    return heard(hub, name)
+
+
 def test_a_heartbeat_sets_the_status_and_one_that_changes_nothing_makes_no_revision(hub):
     hub.create(cluster("quiet", leaseDurationSeconds=30))
     assert hub.call("POST", heartbeat_path("quiet"), {"status": STATUS}) == {"leaseDurationSeconds": 30}
-    first, then = hub.get(CLUSTER, "quiet"), heard(hub, "quiet")
+    first, then = hub.get(CLUSTER, "quiet"), first_heard(hub, "quiet")
     assert health_of(first) == "available"
     assert STATUS.items() <= first["status"].items()
     for body in (None, {}, {"status": STATUS}, {"status": {"version": STATUS["version"]}}, {"usage": [USED]}):
         hub.call("POST", heartbeat_path("quiet"), body)
     assert hub.get(CLUSTER, "quiet") == first
-    assert heard(hub, "quiet") > then
+    eventually(lambda: heard(hub, "quiet") > then)
 
 
 def test_placements_say_how_to_mend_a_cluster_that_never_reported_and_then_follow_its_health(hub):
@@ -57,10 +62,10 @@ def test_a_status_write_is_a_sign_of_life_even_when_it_changes_nothing(hub):
     hub.create(cluster("written"))
     hub.call("PATCH", CLUSTER.path("", "written", "status"), {}, dryRun="All")
     assert (health_of(hub.get(CLUSTER, "written")), heard(hub, "written")) == ("unreachable", [])
-    first, then = hub.patch(CLUSTER, "written", {}, subresource="status"), heard(hub, "written")
+    first, then = hub.patch(CLUSTER, "written", {}, subresource="status"), first_heard(hub, "written")
     assert health_of(first) == "available"
     assert hub.call("PUT", CLUSTER.path("", "written", "status"), first) == first
-    assert heard(hub, "written") > then
+    eventually(lambda: heard(hub, "written") > then)
 
 
 def test_an_agent_token_takes_over_an_imported_cluster(hub):
@@ -101,6 +106,7 @@ def test_a_bad_heartbeat_is_refused_by_field(hub, body, field):
 def test_a_deleted_cluster_leaves_no_rows(hub):
     hub.create(cluster("gone"))
     hub.call("POST", heartbeat_path("gone"), {"usage": [USED]})
+    first_heard(hub, "gone")
     hub.delete(CLUSTER, "gone")
     eventually(
         lambda: sql(hub.database_url, "SELECT FROM usage WHERE cluster = 'gone'") + heard(hub, "gone"), []
