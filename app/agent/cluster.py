@@ -28,9 +28,9 @@ class Cluster:
         settings = client.Configuration()
         try:
             if kubeconfig is None:
-                config.load_incluster_config(settings)
+                config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
             else:
-                config.load_kube_config(str(kubeconfig), context, settings, persist_config=False)
+                config.load_kube_config(str(kubeconfig), context, settings, persist_config=False)  # type: ignore[no-untyped-call]
             settings.retries = False
             self._api = client.ApiClient(settings)
         except Exception as error:  # the loader lets through whatever a malformed file causes
@@ -48,7 +48,7 @@ class Cluster:
         )
         try:
             response = self._api.call_api(*request, _request_timeout=TIMEOUTS)
-            body = response.read()
+            body = response.read()  # type: ignore[no-untyped-call]
         except (HTTPError, OSError, client.ApiException) as error:
             raise ClusterError(f"cannot reach {self.address}: {' '.join(str(error).split())}") from error
         if response.status != 200:
