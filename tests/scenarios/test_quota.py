@@ -193,13 +193,10 @@ def test_explain_and_what_if_give_room_as_a_reason(hub):
     team(hub, "why", 2, allocatable={"cpu": "2"})
     hub.create(quota("q", {"cpu": 2}, "why"), placement("p", 2, "why", demand={"cpu": 2}))
     hub.expect("p", ["why-0"], "why")
-    hub.create(placement("late", 1, "why", demand=CPU))
-    eventually(lambda: reason(hub, "late", "why"), "QuotaExceeded")
-    explained = hub.call("GET", "/berth/v1/namespaces/why/placements/late/explain")["clusters"]
-    assert {each["name"]: each["reason"] for each in explained} == {
-        "why-0": "InsufficientCapacity",
-        "why-1": "QuotaExceeded",
-    }
+    hub.create(placement("huge", 1, "why", demand={"cpu": 9}))
+    for name, expected in (("p", "QuotaExceeded"), ("huge", "InsufficientCapacity")):
+        path = f"/berth/v1/namespaces/why/placements/{name}/explain"
+        assert [each["reason"] for each in hub.call("GET", path, cluster="why-1")["clusters"]] == [expected]
     proposed = placement("large", 1, "why", demand={"cpu": 3}), placement("small", 1, "why", demand=CPU)
     predicted = hub.call("POST", "/berth/v1/what-if", {"apply": proposed})["placements"]
     assert {each["name"]: each["reason"] for each in predicted} == {
