@@ -14,12 +14,15 @@ SHORTEST_JUMP = 1_000_000_000
 
 # A frozen process must not keep the head locked. The plan is made once, perhaps while the tables are empty,
 # so the planner is held to the indexes. The server's defaults must not weaken a commit or fail a race.
+# For large statuses lz4, where the server has it, costs far less than the default compression.
 WRITER_SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '{LOCK_SECONDS}s'; SET lock_timeout = '{2 * LOCK_SECONDS}s';
     SET plan_cache_mode = force_generic_plan; SET jit = off;
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings
+        WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 """
 
 # A whole batch in one statement, which does nothing unless the head is where the batch began.
