@@ -1,5 +1,7 @@
 """The `berth` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -132,4 +134,10 @@ def _root(
 
 
 def main() -> None:
+    # httpx would load its own command line, with Click, Rich and Pygments. It copes when that is missing.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if not {"serve", "agent"}.intersection(sys.argv):
+        # A short command makes little garbage, and looking for it is a large part of its time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     berth(prog_name="berth")
