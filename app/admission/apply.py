@@ -30,7 +30,7 @@ Action = Literal["created", "configured", "unchanged", "skipped"]
 
 # Each quota comes before what it counts, so that a file cannot pass its own limits.
 _ORDER = (None, NAMESPACE, CLUSTER_SET, SET_QUOTA, CLUSTER, RESOURCE_QUOTA, CLUSTER_RESOURCE_QUOTA, *KINDS)
-_SHARED_MAPS = ("labels", "annotations", "spec", "status")
+_SHARED_MAPS = {("metadata", "labels"), ("metadata", "annotations"), ("spec",), ("status",)}
 _STATUS_IGNORED = {
     CLUSTER: "its status is ignored, since it is not annotated berth.dev/health: external",
     SCORE: "its status is ignored; write scores to its /status, or load them with `berth import`",
@@ -117,7 +117,7 @@ def _last_applied(old: Record | None) -> Json:
     return last if isinstance(last, dict) else {}
 
 
-def _merged(live: Any, last: Any, wanted: Any) -> Any:
+def _merged(live: Any, last: Any, wanted: Any, at: tuple[str, ...] = ()) -> Any:
     """What the file has is set, what it has lost is removed, and what it never had stays. Lists go whole.
 
     Nulls stay in, for validation to drop, or to refuse where dropping one would widen a selector.
@@ -127,11 +127,11 @@ def _merged(live: Any, last: Any, wanted: Any) -> Any:
     last = last if isinstance(last, dict) else {}
     merged = dict(live)
     for key in {**last, **wanted}:
-        if wanted.get(key) is None and key in _SHARED_MAPS and isinstance(live.get(key), dict):
+        if wanted.get(key) is None and (*at, key) in _SHARED_MAPS and isinstance(live.get(key), dict):
             # Others write here too, so only the file's own keys go.
-            merged[key] = _merged(live[key], last.get(key), {})
+            merged[key] = _merged(live[key], last.get(key), {}, (*at, key))
         elif key in wanted:
-            merged[key] = _merged(live.get(key), last.get(key), wanted[key])
+            merged[key] = _merged(live.get(key), last.get(key), wanted[key], (*at, key))
         else:
             merged.pop(key, None)
     return merged

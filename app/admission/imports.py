@@ -43,6 +43,12 @@ def import_entries(tx: Transaction, entries: list[Entry], *, from_ocm: bool) -> 
     """A result for each entry, in their order. An object that exists is replaced."""
     results = {entry.index: Result("skipped") for entry in entries}
     leaving = {_identity(entry) for entry in entries if dig(entry.given, "metadata", "deletionTimestamp")}
+    # The pages of a placement that is here change only together with its status.
+    kept = {record.key for record in tx.state.objects.each(PLACEMENT)} - {
+        (entry.namespace, entry.name)
+        for entry in entries
+        if entry.kind is PLACEMENT and entry.body.get("status")
+    }
     placements = []
     # Oldest first, since room is offered to placements in the order of their creation.
     for entry in sorted(entries, key=lambda each: (_ORDER[each.kind] if each.kind else -1, _born(each))):
@@ -50,6 +56,11 @@ def import_entries(tx: Transaction, entries: list[Entry], *, from_ocm: bool) -> 
             continue
         if not leaving.isdisjoint(_dependencies(entry)):
             results[entry.index] = Result("skipped", None, ("skipped: it is being deleted",))
+            continue
+        if entry.kind is DECISION and (entry.namespace, _placement_of(entry)) in kept:
+            results[entry.index] = Result(
+                "skipped", None, ("skipped: its placement keeps the decision that it has",)
+            )
             continue
         with entry.blamed(), warnings_of(tx) as warnings:
             old = tx.get(entry.kind, entry.namespace, entry.name)

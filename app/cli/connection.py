@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -41,12 +42,12 @@ def flags(
 
 
 def connect() -> Client:
-    """A client for the hub that the flags point at. It prints the hub's warnings, and closes by itself."""
+    """A client for the hub that the flags point at. It prints each warning once, and closes by itself."""
     from app.client.hub import Client
 
     found = credentials()
     try:
-        _clients.append(Client(found, output.warn))
+        _clients.append(Client(found, cache(output.warn)))
     except (OSError, TypeError) as error:
         raise Failure(f"the certificate authority is not a PEM certificate: {error}") from None
     return _clients[-1]

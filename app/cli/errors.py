@@ -12,6 +12,7 @@ class Failure(Exception):
 
 _ADVICE_BY_CODE = {
     401: "Check --token or the kubeconfig. An admin makes a new token with `berth token create`.",
+    410: "The watch fell too far behind. Run it again.",
     429: "The hub is busy. Try again in a moment.",
     503: "Try again in a moment.",
 }
@@ -27,7 +28,7 @@ def advice_for(error: HubError) -> str:
     if error.code == 0:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return "Use the hub's kubeconfig, or give its CA with --certificate-authority."
-        if str(error).startswith("lost"):
+        if error.in_doubt:
             return "A change may or may not have been made. Look before you try again."
         return "Start it with `berth serve`, or point at another with --kubeconfig, or --server and --token."
     if error.code == 404 and (kind := dig(error.status, "details", "kind")):

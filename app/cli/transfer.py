@@ -1,7 +1,8 @@
 """`berth export` and `berth import`."""
 
-import sys
 from collections import Counter
+
+import typer
 
 from app.cli import output
 from app.cli.apply import post
@@ -24,7 +25,7 @@ def export(format: Format = None) -> None:
         output.document(exported, format)
     else:
         # UTF-8 whatever the locale, since import reads nothing else.
-        sys.stdout.buffer.write(text.encode())
+        typer.echo(text.encode(), nl=False)
 
 
 def import_(files: Files, recursive: Recursive = False, dry_run: DryRun = False) -> None:

@@ -40,7 +40,6 @@ class Client:
     ) -> None:
         self.credentials, self._on_warning = credentials, on_warning
         self._http = httpx.Client(
-            base_url=credentials.server,
             headers={"Authorization": f"Bearer {credentials.token}"},
             verify=ssl.create_default_context(cadata=credentials.authority),
             timeout=httpx.Timeout(PATIENCE, connect=10),
@@ -74,7 +73,7 @@ class Client:
         try:
             with self._http.stream(
                 method,
-                path,
+                self.credentials.server.rstrip("/") + path,
                 content=None if body is None else json.dumps(body, separators=(",", ":")),
                 params={name: value for name, value in query.items() if value is not None} or None,
                 headers={} if body is None else {"Content-Type": media_type},
@@ -91,7 +90,11 @@ class Client:
             raise HubError(f"cannot reach the hub at {self.credentials.server}: {error}") from error
         except httpx.TransportError as error:
             why = str(error) or "no answer in time"
-            raise HubError(f"lost the hub at {self.credentials.server}: {why}") from error
+            raise HubError(
+                f"lost the hub at {self.credentials.server}: {why}", in_doubt=method != "GET"
+            ) from error
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise HubError(f"this cannot be sent: {error}", 400) from error
 
     def _json(self, response: httpx.Response) -> Any:
         try:

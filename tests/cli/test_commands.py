@@ -362,7 +362,8 @@ def test_everyday_commands_import_nothing_heavy(shared_hub, line):
     imported = {each.split("|")[-1].strip() for each in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {
-        "numpy", "rich",
+        "numpy",
+        "rich",
         "sqlalchemy",
         "fastapi",
         "uvicorn",

@@ -27,7 +27,7 @@ def condition(type, status, reason):
     return {"type": type, "status": status, "reason": reason, "message": "", "lastTransitionTime": THEN}
 
 
-def ocm_hub(team, holds="z"):
+def ocm_hub(team, holds="z", expressions=None):
     """As kubectl lists them on OCM. Scheduled afresh, the placement would take <team>-a."""
     clusters = [build.cluster(f"{team}-{letter}", in_set=team) for letter in "az"]
     for cluster in clusters:
@@ -36,7 +36,17 @@ def ocm_hub(team, holds="z"):
             "conditions": [condition(AVAILABLE, "True", "ManagedClusterAvailable")],
             "newer": 1,
         }
-    placement = build.placement("web", 1, team, prioritizerPolicy={"mode": "Exact"})
+    # Go clients write out empty structs and zeros.
+    selector = {"labelSelector": {}, "claimSelector": {}, "celSelector": {"celExpressions": expressions}}
+    placement = build.placement(
+        "web",
+        1,
+        team,
+        prioritizerPolicy={"mode": "Exact"},
+        spreadPolicy={},
+        decisionStrategy={"groupStrategy": {"clustersPerDecisionGroup": 0}},
+        predicates=[{"requiredClusterSelector": selector}],
+    )
     conditions = [
         condition(MISCONFIGURED, "False", "Succeedconfigured"),
         condition(SATISFIED, "True", "AllDecisionsScheduled"),
@@ -142,6 +152,13 @@ def test_moving_from_ocm_moves_no_workload(target):
     target.expect("web", ["ocm-a"], "ocm")
 
 
+def test_the_first_evaluation_of_cel_moves_no_imported_placement(target):
+    run(target, "import -f -", listed(ocm_hub("cel", expressions=["managedCluster.metadata.name != 'x'"])))
+    run(target, "explain placement web -n cel")
+    settle(target)
+    assert target.selected("web", "cel") == ["cel-z"]
+
+
 def test_a_second_import_replaces_the_decision(target):
     run(target, "import -f -", listed(ocm_hub("twice", holds="a")))
     items = ocm_hub("twice")
@@ -149,6 +166,8 @@ def test_a_second_import_replaces_the_decision(target):
     items[1]["spec"]["clusterSets"] = ["twice"]
     run(target, "import -f -", listed(items))
     settle(target)
+    assert target.selected("web", "twice") == ["twice-z"]
+    assert "keeps the decision" in run(target, "import -f -", listed(ocm_hub("twice", holds="a")[:1])).stderr
     assert target.selected("web", "twice") == ["twice-z"]
 
 
