@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from app.model.errors import Cause, Invalid, quoted
 from app.model.kinds import AUTOSCALER, BINDING, CLUSTER_SET, DECISION, KINDS, PLACEMENT, SERVED, Kind
@@ -23,18 +24,22 @@ def kind_of(body: Json) -> Kind | None:
             raise _refusal(body, Cause.required(field, "every object names its apiVersion and kind"))
     name, (group, _, version) = body["kind"][:100], body["apiVersion"][:300].rpartition("/")
     if not (kind := SERVED.get(name)):
-        in_group = {each.singular: each.name for each in KINDS if each.group == group}
-        if close := get_close_matches(name.lower(), in_group, 1, 0.88):
+        in_group = {each.singular: each.name for each in KINDS if each.group == _plain(group)}
+        if close := get_close_matches(_plain(name), in_group, 1, 0.88):
             raise _refusal(body, Cause.invalid("kind", name, f"did you mean {in_group[close[0]]}?"))
         return None
     if group == kind.group and version in (kind.version, *OLDER_VERSIONS.get(kind, ())):
         return kind
     is_slip = (
-        not group or kind.group.endswith(group) or get_close_matches(group.lower(), [kind.group], 1, 0.8)
+        not group or kind.group.endswith(group) or get_close_matches(_plain(group), [kind.group], 1, 0.8)
     )
     if is_slip or group in {each.group for each in KINDS}:
         raise _refusal(body, Cause.unsupported("apiVersion", body["apiVersion"], [kind.api_version]))
     return None
+
+
+def _plain(text: str) -> str:
+    return normalize("NFKC", text).lower().strip()
 
 
 def why_skipped(body: Json) -> str:

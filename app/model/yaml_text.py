@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,7 @@ _CONSTANTS = {"": None, "~": None} | {
 # 010, 0x10, 1_000 and 1:30 stay text: YAML's versions disagree on what number each is.
 _number = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,18})(\.[0-9]{0,30})?([eE][-+]?[0-9]{1,3})?").fullmatch
 _SURROGATES = re.compile(r"(?<!\\)((?:\\\\)*+)(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_LOOKALIKES = re.compile(r"[\u00a0\u200b\u2013\u2018\u2019\u201c\u201d\u3000\uff1a]")
 _MERGE = object()
 _TEMPLATE = "a key must be text; if this is a template such as {{ name }}, render it first"
 
@@ -72,8 +74,7 @@ def read_documents(text: str | bytes, source: str) -> Reading:
     try:
         _Builder(reading).build(text)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        raise reading.refusal(line + 1, _syntax_problem(error, text.split("\n")[line : line + 1])) from None
+        raise reading.refusal(*_syntax_problem(error, text.split("\n"))) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise reading.refusal(line, f"the character U+{error.character:04X} is not allowed") from None
@@ -99,10 +100,22 @@ def _within_yaml(text: str) -> str:
     return text
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
-    line = "".join(lines)
+def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    """The line to show, and what is wrong there."""
+    number = error.problem_mark.line + 1 if error.problem_mark else 1
+    # The parser notices a key whose colon or space is no real one only a line or two later.
+    for near in range(max(1, number - 2), min(number, len(lines)) + 1):
+        if odd := _LOOKALIKES.search(lines[near - 1].partition("#")[0]):
+            character = f"U+{ord(odd[0]):04X} ({unicodedata.name(odd[0]).lower()})"
+            return near, f"this line has {character} where YAML needs the plain character; type it again"
+    return number, _problem_on("".join(lines[number - 1 : number]), error)
+
+
+def _problem_on(line: str, error: yaml.MarkedYAMLError) -> str:
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "YAML is indented with spaces, and this line has a tab"
+    if line.startswith("```"):
+        return "this is a Markdown fence; remove the lines that start with ```"
     if "{{" in line:
         return "this is a template, with {{ }}; render it first"
     begun = error.context_mark

@@ -20,6 +20,7 @@ from tests.cli.runner import documents, environment, refusal, run
 from tests.harness import eventually, sql
 
 FLEET = Path(__file__).parents[2] / "examples" / "fleet.yaml"
+SET_BY_HUB = ("uid", "resourceVersion", "generation", "observedGeneration")
 THEN = "2024-05-01T10:00:00Z"
 
 
@@ -82,7 +83,7 @@ def settle(hub):
 def comparable(export):
     def without_identity(value):
         if isinstance(value, dict):
-            return {k: without_identity(v) for k, v in value.items() if k not in ("uid", "resourceVersion")}
+            return {k: without_identity(v) for k, v in value.items() if k not in SET_BY_HUB}
         return list(map(without_identity, value)) if isinstance(value, list) else value
 
     bodies = [without_identity(each.body) for each in read_manifests(export, "export")]
@@ -121,7 +122,9 @@ def test_a_hub_started_with_the_example_survives_a_round_trip(start_hub, target)
     assert target.items(CLUSTER) == []
     assert run(target, "import -f -", exported).stderr == ""
     settle(target)
-    assert comparable(run(target, "export").stdout) == comparable(exported)
+    before, after = comparable(exported), comparable(run(target, "export").stdout)
+    for key in before | after:
+        assert after[key] == before[key]
 
     source.stop()
     held = source.start().selected("storefront", "shop")

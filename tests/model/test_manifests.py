@@ -114,6 +114,7 @@ def test_the_nearest_field(kind, path, meant):
         (f"{OCM}/v1beta1", "placement", "did you mean Placement"),
         (f"{OCM}/v1", "Placement", f"{OCM}/v1beta1"),
         ("cluster.open-cluster-managment.io/v1", "ManagedCluster", f"{OCM}/v1"),
+        ("v1", "\uff2e\uff41\uff4d\uff45space", "did you mean Namespace"),
         ("v1", "Placement", f"{OCM}/v1beta1"),
         ("autoscaling/v1", "HorizontalPodAutoscaler", "autoscaling/v2"),
     ],
