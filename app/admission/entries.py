@@ -10,7 +10,7 @@ import orjson
 from app.admission.writes import SET_BY_HUB
 from app.model.conversion import converted, kind_of, why_skipped
 from app.model.errors import MOST_CAUSES, ApiError, BadRequest, Cause, Invalid
-from app.model.kinds import Kind
+from app.model.kinds import NAMESPACE, Kind
 from app.model.names import DEFAULT_NAMESPACE
 from app.model.objects import Json, dig
 from app.model.shapes import nearest_field, shape_of, unknown_fields
@@ -100,6 +100,10 @@ def _prepared(kind: Kind, entry: Entry, namespace: str | None) -> Json:
     own = metadata.pop("namespace", None)
     if kind.namespaced:
         metadata["namespace"] = own or namespace or DEFAULT_NAMESPACE
+        if why := NAMESPACE.name_problem(metadata["namespace"]):
+            raise Invalid.of(
+                kind, entry.name, Cause.invalid("metadata.namespace", metadata["namespace"], why)
+            )
     return {**body, "metadata": metadata}
 
 

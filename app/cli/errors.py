@@ -1,6 +1,7 @@
 """How a command fails: one line that names the cause, and one that says what to do next."""
 
 from app.client.errors import HubError
+from app.model.names import subdomain_problem
 from app.model.objects import dig
 
 
@@ -32,6 +33,9 @@ def advice_for(error: HubError) -> str:
             return "A change may or may not have been made. Look before you try again."
         return "Start it with `berth serve`, or point at another with --kubeconfig, or --server and --token."
     if error.code == 404 and (kind := dig(error.status, "details", "kind")):
-        advice = _ADVICE_WHEN_MISSING.get(kind, "See `berth get {kind} -A`.")
-        return advice.format(kind=kind, name=dig(error.status, "details", "name"))
+        name = str(dig(error.status, "details", "name"))
+        advice = "See `berth get {kind} -A`."
+        if not subdomain_problem(name):
+            advice = _ADVICE_WHEN_MISSING.get(kind, advice)
+        return "See `berth token list`." if kind == "tokens" else advice.format(kind=kind, name=name)
     return _ADVICE_BY_CODE.get(error.code, "")

@@ -100,7 +100,7 @@ def _lacks(reading: Reading, at: Path, field: str, value: Json) -> BadRequest:
 
 
 def _as_typed(reading: Reading, value: Any, shape: Shape, at: Path) -> Any:
-    """Where the model wants text, an unquoted 1.10 or no is the text that was typed."""
+    """Where the model wants text, an unquoted 1.10 or no is the text that was typed. Elsewhere 2.0 is 2."""
     if shape is ANYTHING or not isinstance(value, dict | list):
         return value
     copy: Any = value.copy()
@@ -112,6 +112,8 @@ def _as_typed(reading: Reading, value: Any, shape: Shape, at: Path) -> Any:
             copy[key] = _as_typed(reading, item, inner, (*at, key))
         elif inner.is_text and item is not None:
             copy[key] = reading.spellings[id(value), key]
+        elif isinstance(item, float) and item.is_integer():
+            copy[key] = int(item)
         elif inner.is_text and shape.members:
             typed = reading.spellings[id(value), key]
             name = f"{at[-1]}[{key}]"[:300]

@@ -116,6 +116,8 @@ def _problem_on(line: str, error: yaml.MarkedYAMLError) -> str:
         return "YAML is indented with spaces, and this line has a tab"
     if line.startswith("```"):
         return "this is a Markdown fence; remove the lines that start with ```"
+    if line.lstrip().startswith("//"):
+        return "a comment starts with #, not //"
     if "{{" in line:
         return "this is a template, with {{ }}; render it first"
     begun = error.context_mark
@@ -174,6 +176,8 @@ class _Builder:
 
     def _scalar(self, event: Any, line: int) -> None:
         text = event.value
+        if "\0" in text:
+            raise self.reading.refusal(line, "text may not hold a NUL character")
         is_plain = event.tag is None and not event.style
         value = _typed(text) if is_plain or event.tag in _TYPED_TAGS else text
         self.size += len(text) + 8

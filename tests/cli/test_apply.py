@@ -81,6 +81,7 @@ def test_one_fault_stores_nothing_and_is_named_with_file_line_and_field(shared_h
     ("bodies", "message"),
     [
         ([POLICY], "nothing here is of a kind that Berth serves: Policy"),
+        ([build.placement("p", namespace="Default")], "metadata.namespace: Invalid value"),
         ([], "there are no objects in stdin"),
         ([build.placement("p", namespace="nowhere")], "berth create namespace nowhere"),
         ([build.placement("p", 1), build.placement("p", 2)], 'stdin:12: Placement "p": metadata.name'),

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,13 @@ def process(hub, *arguments, **streams):
 def test_every_command_has_help():
     for name in (name for section in COMMANDS.values() for name in section):
         assert run(None, f"{name} --help").stdout.startswith(f"Usage: berth {name} ")
+
+
+def test_the_manuals_first_example(shared_hub):
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    for line in manual.split("```")[1].splitlines()[1:]:
+        result = run(shared_hub, line.removeprefix("berth "))
+    assert result.stdout.split()[-1] == "oslo"
 
 
 def test_get_clusters_has_clusteradms_columns_with_empty_cells_blank(shared_hub, team):

@@ -22,7 +22,7 @@ apiVersion: {OCM}/v1beta1
 kind: Placement
 metadata: {{name: {typed}, labels: &labels {{{typed}: {typed}}}, annotations: {{<<: *labels}}}}
 spec:
-  numberOfClusters: 2
+  numberOfClusters: 2.0
   tolerations: [{{value: {typed}}}]
   predicates:
   - requiredClusterSelector:
@@ -30,6 +30,7 @@ spec:
 """).body
     labels = {typed: typed}
     assert body["metadata"] == {"name": typed, "labels": labels, "annotations": labels}
+    assert type(body["spec"]["numberOfClusters"]) is int
     selector = {"matchLabels": labels, "matchExpressions": [{"values": [typed]}]}
     assert body["spec"] == {
         "numberOfClusters": 2,

@@ -7,15 +7,18 @@ from hypothesis import strategies as st
 from app.model.errors import BadRequest
 from app.model.yaml_text import read_documents, read_yaml, yaml_text
 
+characters = st.characters(codec="utf-8", min_codepoint=1)
 values = st.recursive(
     st.none()
     | st.booleans()
     | st.integers(-(2**62), 2**62)
-    | st.text(max_size=12)
+    | st.text(characters, max_size=12)
     | st.sampled_from(
         ["no", "y", "1e3", "007", "1.10", "~", "<<", "2030-01-01", "1:30", "}\n{", "\\ud83d\\ude00"]
     ),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(characters, max_size=5), inner, max_size=3)
+    ),
     max_leaves=8,
 )
 
@@ -72,6 +75,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1,
         (b"a: 1\nb: \xe9", "f:2: this is neither UTF-8 nor UTF-16"),
         ("a:\u00a01\nb: 2", "f:1: this line has U+00A0 (no-break space)"),
         ("```yaml\na: 1\n```", "f:1: this is a Markdown fence"),
+        ('a: 1\nb: "\\0"', "f:2: text may not hold a NUL"),
         ("a: {<<: 1}", "<< takes a map"),
         ("a: 1\n---\nb: 2", "must hold one document"),
         pytest.param(LAUGHS, "aliases may add at most", id="aliases that double"),
