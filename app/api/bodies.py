@@ -6,7 +6,10 @@ from starlette.types import Message, Receive
 
 from app.api.kube.bodies import parse_json
 from app.model.errors import BadRequest, TooLarge
+from app.model.sizes import require_few_values
 
+_OBJECT_LISTS = {"items", "manifests", "objects"}
+"""Fields that carry many objects, each of which is checked by itself later."""
 _has_nul = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000").search
 
 
@@ -37,7 +40,8 @@ def strictly_json(receive: Receive) -> Receive:
         pieces.append(message.get("body", b""))
         if not message.get("more_body") and (raw := b"".join(pieces)):
             pieces.clear()
-            parse_json(raw)
+            if isinstance(body := parse_json(raw), dict):
+                require_few_values({key: body[key] for key in body.keys() - _OBJECT_LISTS}, len(raw))
             if b"\\u0000" in raw and _has_nul(raw):
                 raise BadRequest("the body holds a NUL character")
         return message

@@ -15,6 +15,7 @@ from app.store.database import CannotStart
 
 LARGEST_HEAD = 64 * 1024
 DRAIN_SECONDS = 10
+UNREAD_SECONDS = 60
 GOODBYE_SECONDS = 0.2
 
 
@@ -95,9 +96,13 @@ class Server(uvicorn.Server):
 def bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except (OSError, OverflowError, ValueError) as error:
         raise CannotStart(f"cannot listen on {host} port {port}: {error}") from None
+    # Connections inherit it. Closing one whose client has stopped reading would otherwise wait for ever.
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_SECONDS * 1000)
+    return listener
 
 
 def reachable(host: str) -> str:
