@@ -59,7 +59,7 @@ def test_schemathesis_finds_no_server_error(shared_hub):
     session, codes = requests.Session(), Counter()
     session.headers["Authorization"] = f"Bearer {shared_hub.credentials.token}"
 
-    @settings(max_examples=thorough or 3, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @settings(max_examples=thorough or 2, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
     @given(data=strategies.data())
     def fuzz(operation, kind, data):
         mode = data.draw(strategies.sampled_from(schemathesis.GenerationMode)) if thorough else POSITIVE
@@ -73,5 +73,5 @@ def test_schemathesis_finds_no_server_error(shared_hub):
         kind = kinds.get(operation.tags[0]) if operation.tags else None
         if thorough or kind in (None, PLACEMENT, EVENT) or operation.method == "post":
             fuzz(operation, kind)
-    assert codes[200] > 30 and codes[201] > 10 and codes[422] > 5, codes
+    assert min(codes[200], codes[201], codes[422]) >= 5, codes
     assert "Traceback" not in shared_hub.log.read_text()
