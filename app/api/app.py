@@ -25,7 +25,7 @@ from app.api.berth import (
 from app.api.gate import Gate
 from app.api.kube import routes as kube
 from app.api.responses import error_response
-from app.model.errors import ApiError, BadRequest, Invalid, MethodNotAllowed, NotFound, quoted
+from app.model.errors import MOST_CAUSES, ApiError, BadRequest, Invalid, MethodNotAllowed, NotFound, quoted
 from app.model.validation import cause_of
 from app.store.store import Store
 
@@ -67,7 +67,9 @@ async def _as_status(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):
         if any(each["type"] == "json_invalid" for each in error.errors()):
             return error_response(BadRequest("the body is not valid JSON"))
-        faults: list[Any] = [{**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()]
+        faults: list[Any] = [
+            {**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()[:MOST_CAUSES]
+        ]
         causes = list(map(cause_of, faults))
         error = Invalid.named("Request", "", request.url.path, causes)
     elif isinstance(error.__cause__, ApiError) and isinstance(error, HTTPException):
