@@ -8,7 +8,7 @@ from app.api.kube.bodies import parse_json
 from app.model.errors import BadRequest, TooLarge
 from app.model.sizes import require_few_values
 
-_OBJECT_LISTS = {"items", "manifests", "objects"}
+_OBJECT_LISTS = {"items", "manifests", "apply"}
 """Fields that carry many objects, each of which is checked by itself later."""
 _has_nul = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000").search
 
