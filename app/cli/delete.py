@@ -6,6 +6,7 @@ import typer
 
 from app.cli import output
 from app.cli.connection import connect
+from app.cli.edits import Everything
 from app.cli.errors import Failure
 from app.cli.options import DryRun, MaybeFiles, Namespace, Recursive, Selector
 from app.cli.tables import bound_namespaces
@@ -26,7 +27,7 @@ def delete(
     files: MaybeFiles = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     selector: Selector = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every object of the kind.")] = False,
+    everything: Everything = False,
     ignore_not_found: Annotated[
         bool, typer.Option("--ignore-not-found", help="An object that is missing is no error.")
     ] = False,

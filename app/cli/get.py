@@ -154,6 +154,8 @@ def _watch(client: Client, target: Target, namespace: str, selector: str | None,
         revision = listed["metadata"]["resourceVersion"]
         threading.Thread(target=follow, args=(kind, path, revision, query), daemon=True).start()
 
+    mark = " (no longer selected)" if selector else " (deleted)"
+
     def take() -> None:
         if isinstance(arrival := arrivals.get(), Exception):
             raise arrival
@@ -163,7 +165,7 @@ def _watch(client: Client, target: Target, namespace: str, selector: str | None,
         else:
             known[kind][key_of(body)] = body
         if kind in target.kinds and (type == "DELETED" or not printer.joined_kind):
-            printer.show([body], mark=" (deleted)" if type == "DELETED" else "")
+            printer.show([body], mark=mark if type == "DELETED" else "")
 
     if not printer.joined_kind:
         printer.show([body for each in known.values() for body in each.values()])

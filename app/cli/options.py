@@ -9,7 +9,7 @@ from app.cli.completion import names_of
 from app.cli.connection import default_namespace
 from app.cli.errors import Failure
 from app.model.errors import quoted
-from app.model.kinds import CLUSTER, CLUSTER_SET, NAMESPACE, PLACEMENT
+from app.model.kinds import CLUSTER_SET, NAMESPACE, PLACEMENT
 from app.model.times import parse_duration
 
 
@@ -49,7 +49,6 @@ Format = Annotated[
     Literal["yaml", "json"] | None, typer.Option("--output", "-o", help="Print the hub's whole answer.")
 ]
 
-ClusterName = Annotated[str, typer.Argument(metavar="CLUSTER", autocompletion=names_of(CLUSTER))]
 SetName = Annotated[str, typer.Argument(metavar="SET", autocompletion=names_of(CLUSTER_SET))]
 PlacementName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names_of(PLACEMENT))]
 

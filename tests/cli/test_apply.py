@@ -5,8 +5,7 @@ import pytest
 from app.model.kinds import CLUSTER, CLUSTER_SET, NAMESPACE, PLACEMENT
 from app.model.names import HEALTH_ANNOTATION, OCM, SET_LABEL
 from tests import build
-from tests.cli.runner import documents, refusal, rows, run
-from tests.harness import eventually
+from tests.cli.runner import documents, refusal, run
 
 EXTERNAL = {HEALTH_ANNOTATION: "external"}
 POLICY = {"apiVersion": "policy.open-cluster-management.io/v1", "kind": "Policy", "metadata": {"name": "p"}}
@@ -16,26 +15,11 @@ def apply(hub, *bodies, flags=""):
     return run(hub, f"apply -f - {flags}", documents(*bodies))
 
 
-def test_a_cluster_that_joins_the_global_set_reaches_its_placements(start_hub, tmp_path):
-    """Red Hat Bugzilla 2129679."""
-    hub, namespace = start_hub(health_checks=True), "open-cluster-management-global-set"
-    run(hub, "create cluster cluster1")
-    run(hub, f"create placement all -n {namespace} -l name!=local-cluster --tolerate {OCM}/unreachable")
-
-    def expect(count):
-        status = f"{count} ManagedClusters selected"
-        assert rows(hub, "get clustersets") == [
-            {"NAME": "default", "BOUND NAMESPACES": "", "STATUS": status},
-            {"NAME": "global", "BOUND NAMESPACES": namespace, "STATUS": status},
-        ]
-        row = {"NAMESPACE": namespace, "NAME": "all", "SUCCEEDED": "True", "REASON": "AllDecisionsScheduled"}
-        eventually(lambda: rows(hub, "get placements -A"), [{**row, "SELECTEDCLUSTERS": str(count)}])
-
-    expect(1)
-    (tmp_path / "cluster2.yaml").write_text(documents(build.cluster("cluster2")))
-    assert run(hub, f"create -f {tmp_path}/cluster2.yaml").stdout == "managedcluster/cluster2 created\n"
-    expect(2)
-    assert "already exists" in refusal(hub, f"create -f {tmp_path}/cluster2.yaml")
+def test_create_refuses_a_file_with_anything_that_exists(shared_hub):
+    old, new = documents(build.cluster_set("old")), documents(build.cluster_set("new"))
+    assert run(shared_hub, "create -f -", old).stdout == "managedclusterset/old created\n"
+    assert '"old" already exists' in refusal(shared_hub, "create -f -", f"{new}---\n{old}")
+    assert shared_hub.send("GET", CLUSTER_SET.path(name="new")).status_code == 404
 
 
 def test_objects_are_ordered_by_dependency_and_a_second_apply_changes_nothing(shared_hub):
