@@ -12,8 +12,11 @@ from pydantic_core import ErrorDetails
 from app.model.errors import MOST_CAUSES, BadRequest, Cause, Invalid, quoted
 from app.model.kinds import Kind
 from app.model.objects import Json, dig
+from app.model.sizes import require_few_values
 
 Path = tuple[str | int, ...]
+
+MOST_FAULTS = 10_000
 
 # A null here is refused: dropping `env:` from a selector would widen it, and `cpu:` from a quota lift it.
 _NULL_IS_REFUSED = frozenset({"matchLabels", "annotations", "hard", "demand"})
@@ -37,6 +40,7 @@ def validate(kind: Kind, body: Json) -> tuple[Json, list[UnknownField]]:
         text = orjson.dumps(body)
     except orjson.JSONEncodeError as error:
         raise BadRequest(f"the object cannot be stored as JSON: {error}") from None
+    require_few_values(body, len(text))
     if b"\\u0000" in text and _has_nul(text):
         raise BadRequest("the object contains a NUL character")
     if b"null" in text:
@@ -45,6 +49,10 @@ def validate(kind: Kind, body: Json) -> tuple[Json, list[UnknownField]]:
     try:
         model = kind.model.model_validate(body)
     except ValidationError as failure:
+        if (count := failure.error_count()) > MOST_FAULTS:
+            raise BadRequest(
+                f"the object has {count} faults or unknown fields; at most {MOST_FAULTS} are looked at"
+            ) from None
         # Unknown fields keep later validators from running, so faults are judged on a second pass.
         body = _without_nulls(orjson.loads(text))
         extra = (error["loc"] for error in failure.errors() if error["type"] == "extra_forbidden")

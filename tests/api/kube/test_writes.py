@@ -161,3 +161,12 @@ def test_deletecollection_takes_only_what_it_is_asked_for(shared_hub, space):
     assert len(hub.call("DELETE", path, dryRun="All")["items"]) == 53
     assert len(hub.call("DELETE", path, labelSelector="keep=False")["items"]) == 52
     assert [item["metadata"]["name"] for item in hub.items(SCORE, space)] == ["s7"]
+
+
+@pytest.mark.parametrize(("predicates", "code"), [(10, 400), (100, 413)])
+def test_an_object_with_a_flood_of_faults_is_refused_unread(shared_hub, predicates, code):
+    predicate = {"requiredClusterSelector": {"labelSelector": {"matchExpressions": [{}] * 900}}}
+    assert (
+        shared_hub.try_create(build.placement("flood", predicates=[predicate] * predicates)).status_code
+        == code
+    )
