@@ -18,6 +18,7 @@ SPARE_MEMORY = 256 * MIB
 CPU_SECONDS = 1.0
 JSON, YAML = "application/json", "application/yaml"
 CLUSTERS, PLACEMENTS, QUOTAS = CLUSTER.path(), PLACEMENT.path("default"), RESOURCE_QUOTA.path("default")
+HEARTBEAT = "/berth/v1/clusters/c/heartbeat"
 DEFAULT = NAMESPACE.path("", "default")
 
 
@@ -58,6 +59,12 @@ def by_cel(*expressions):
     return build.placement("p", predicates=[{"requiredClusterSelector": selector}])
 
 
+def full_of_faults(predicates):
+    """No list is too long, and each expression lacks two fields."""
+    selector = {"labelSelector": {"matchExpressions": [{}] * 1000}}
+    return build.placement("p", predicates=[{"requiredClusterSelector": selector}] * predicates)
+
+
 def quota_of(amount):
     return build.manifest(RESOURCE_QUOTA, "q", spec={"hard": {"cpu": amount}})
 
@@ -77,8 +84,12 @@ LIMITS = {
     "YAML aliases": (lambda: ("POST", CLUSTERS, ALIASES, YAML), 400, "alias"),
     "patch operations": (lambda: ("PATCH", DEFAULT, [{"op": "test"}] * 1001, PATCH), 413, "1000"),
     "patch copies": (lambda: ("PATCH", DEFAULT, DOUBLING, PATCH), 413, "1048576"),
+    "values": (lambda: ("POST", PLACEMENTS, full_of_faults(700)), 413, "50000"),
+    "values on a route": (lambda: ("POST", HEARTBEAT, dict.fromkeys(range(200_000), 1)), 413, "50000"),
+    "values in an item": (lambda: ("POST", "/berth/v1/apply", {"items": [full_of_faults(700)]}), 413, "50000"),
+    "faults": (lambda: ("POST", PLACEMENTS, full_of_faults(45)), 400, "10000"),
     "list length": (
-        lambda: ("POST", PLACEMENTS, build.placement("p", tolerations=[{}] * 500_000)),
+        lambda: ("POST", PLACEMENTS, build.placement("p", tolerations=[{}] * 1001)),
         422,
         "1000",
     ),
@@ -116,7 +127,7 @@ BODIES = {
     PLACEMENTS: NOTED,
     "/berth/v1/apply": {"items": [NOTED]},
     "/berth/v1/import": {"items": [NOTED]},
-    "/berth/v1/clusters/c/heartbeat": {"usage": [{"namespace": "a", "placement": "TEXT", "cpu": 7777}]},
+    HEARTBEAT: {"usage": [{"namespace": "a", "placement": "TEXT", "cpu": 7777}]},
     "/berth/v1/footprint": {"manifests": [{**DEPLOYMENT, "metadata": {"name": "d"}}]},
 }
 ODD = {
