@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
-from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, SCORE
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, SCORE
 from app.model.objects import Key
 from app.scheduling.bits import Bits
 from app.scheduling.causes import CREATED, SPEC_CHANGED, cluster_cause
@@ -20,12 +20,12 @@ from app.scheduling.facts import (
     scores_of,
     set_selector_of,
 )
-from app.scheduling.filters import NO_FLIPS, Flipped, Funnel, filter_fleet
+from app.scheduling.filters import NO_FLIPS, Flipped, Funnel, candidates_of, filter_fleet, untolerated_taints
 from app.scheduling.placements import is_managed, is_scheduled
 from app.scheduling.policy import AddOn, Policy, Prioritizer
 from app.scheduling.shifts import Shift, Shifts
-from app.store.records import Change
-from app.store.state import State
+from app.store.records import Change, Record
+from app.store.state import State, clusters_on, placement_of
 from app.store.transaction import Progress
 
 KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT, *waiters.KINDS_READ)
@@ -71,6 +71,7 @@ class Marker:
         """Nothing lapses before this time."""
 
     def notice(self, changes: Sequence[Change]) -> None:
+        bars_new = any(taint.effect == "NoSelectIfNew" for taint in self._state.fleet.tainted)
         for change in changes:
             old, new, name = change.old, change.new, change.record.name
             if change.kind is CLUSTER:
@@ -91,21 +92,22 @@ class Marker:
                     happening = (
                         "changed its selector" if old and new else "was created" if new else "was deleted"
                     )
-                    self._reach(bound, name, f"set {name} {happening}")
+                    self._reach(bound, name, f"set {name} {happening}", shrinks=bool(old))
             elif change.kind is BINDING:
                 if not (old and new):
-                    self._reach(
-                        {change.record.namespace}, name, f"set {name} was {'bound' if new else 'unbound'}"
-                    )
+                    cause = f"set {name} was {'bound' if new else 'unbound'}"
+                    self._reach({change.record.namespace}, name, cause, shrinks=bool(old))
             elif change.kind is PLACEMENT:
                 self._placement(change)
+            elif change.kind is DECISION and bars_new and old:
+                self._page(old)
         if self._now >= self.deadline:
             self._time()
         if self.flipped:
             self._passing.clear()
         self._judge_clusters()
         self._flips()
-        for keys, cause in waiters.woken(self._state, changes):
+        for keys, cause in waiters.woken(self._state, changes, self._may_pass, self._now):
             self.mark(keys, Urgency.SHORT, cause)
 
     def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
@@ -139,6 +141,8 @@ class Marker:
         ):
             return
         self._backlog.unpark([key])
+        # No change was judged for the policy while no placement had it.
+        self._passing.pop(entry.policy, None)
         if entry.policy.tolerations:
             self.deadline = -math.inf
         current = self._state.objects.get(PLACEMENT, *key)
@@ -154,6 +158,18 @@ class Marker:
             self._judge_clusters()
             self._backlog.remove(key)
         self._backlog.whole.discard(entry.policy)
+
+    def _page(self, old: Record) -> None:
+        """A cluster that passed only because it was held stops passing once given up, which rescales the rest."""
+        key = placement_of(old)
+        if not (key and (entry := self._placements.entries.get(key)) and entry.policy.ranks):
+            return
+        clusters, held = self._state.fleet.clusters, self._state.holdings.held_by(key)
+        for name in clusters_on(old.body):
+            if name not in held and name in clusters:
+                effects = {t.effect for t in untolerated_taints(entry.policy, clusters[name], self._now)}
+                if "NoSelectIfNew" in effects and "NoSelect" not in effects:
+                    self.mark([key], Urgency.RERANK, f"cluster {name} bars newcomers, and was given up")
 
     def _cluster(self, shift: Shift) -> None:
         name, old, new, cause = shift
@@ -221,8 +237,11 @@ class Marker:
         """The clusters whose scores can show in the decision."""
         if policy not in self._passing:
             ranks = policy.ranks and not policy.all_mistakes(self._state.cel)
-            self._passing[policy] = self._filtered(policy, self._known(policy)).passing if ranks else 0
+            self._passing[policy] = self._may_pass(policy) if ranks else 0
         return self._passing[policy]
+
+    def _may_pass(self, policy: Policy) -> Bits:
+        return self._filtered(policy, self._known(policy)).passing
 
     def _known(self, policy: Policy) -> dict[str, Bits]:
         """An expression with no result yet may be true anywhere."""
@@ -273,14 +292,24 @@ class Marker:
         last = max(self._last_changes[clusters], self._memory.score_deleted)
         return {key for key in self._placements.by_policy[policy] if entries[key].turn[1] < last}
 
-    def _reach(self, namespaces: set[str], cluster_set: str, cause: str) -> None:
+    def _reach(self, namespaces: set[str], cluster_set: str, cause: str, *, shrinks: bool) -> None:
         self._passing.clear()
         for namespace in namespaces:
             for policy in self._placements.by_namespace.get(namespace, ()):
                 if not policy.cluster_sets or cluster_set in policy.cluster_sets:
+                    if shrinks:
+                        self.mark(self._holding_others(policy), Urgency.LOST, cause)
                     self.mark_policy(policy, cause)
                 else:
                     self._mark_unsatisfied(policy, cause)
+
+    def _holding_others(self, policy: Policy) -> list[Key]:
+        """Its placements that hold a cluster which is no candidate."""
+        fleet, held_by = self._state.fleet, self._state.holdings.held_by
+        others = fleet.everyone & ~candidates_of(fleet, policy)
+        return [
+            key for key in self._placements.by_policy[policy] if others and fleet.bits(held_by(key)) & others
+        ]
 
     def _time(self) -> None:
         fleet = self._state.fleet

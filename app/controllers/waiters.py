@@ -5,64 +5,79 @@ It reads only the changes and the placements' `status.waitingFor`, so a new lead
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cache
+from typing import TypeVar
 
+from app.controllers.outcome import decide_now
 from app.model.kinds import CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, Kind
 from app.model.objects import Key, annotations_of, dig, labels_of
 from app.quota.accounts import NOTHING, Quota
 from app.quota.capacity import CAPACITY, booked
-from app.quota.keys import COUNT_KEYS, DECISIONS, ONE, Amounts, demand_of
+from app.quota.keys import COUNT_KEYS, DECISIONS, ONE, PLACEMENTS, Amounts, add, demand_of, total_of
 from app.quota.terms import QUOTA_KINDS, quota_id
 from app.scheduling.bits import Bits
 from app.scheduling.facts import set_selector_of
-from app.scheduling.filters import candidates_of
+from app.scheduling.policy import STEADY, Policy
 from app.store.records import Change, Record
 from app.store.state import State, clusters_on, placement_of
 
 KINDS_READ: tuple[Kind, ...] = (CLUSTER, CLUSTER_SET, NAMESPACE, DECISION, *QUOTA_KINDS, *COUNT_KEYS)
 
+T = TypeVar("T")
+Passing = Callable[[Policy], Bits]
+"""Gives the clusters that may pass a policy's filters."""
 
-def woken(state: State, changes: Sequence[Change]) -> Iterator[tuple[set[Key], str]]:
+
+def woken(
+    state: State, changes: Sequence[Change], passing: Passing, now: float
+) -> Iterator[tuple[list[Key], str]]:
     """Placements, and the cause. `changes` may be of other kinds too."""
-    waiting = state.placements.waiting
-    if not waiting:
+    if not state.placements.waiting:
         return
-    freed = _Freed(state)
-    for change in changes:
-        freed.notice(change)
-    if not (freed.namespaces or freed.clusters or freed.sets or freed.quotas or freed.relabelled):
-        return
-    for limit, keys in list(waiting.items()):
-        if limit == CAPACITY:
-            if freed.clusters:
-                yield _fitting_clusters(state, keys, freed.clusters), "capacity came free"
-        elif (quota := state.ledger.quotas.get(limit)) is None:
-            yield set(keys), f"{limit} was deleted"
-        elif limit in freed.quotas:
-            yield set(keys), f"{limit} changed"
-        elif quota.terms.cluster_set in freed.sets:
-            yield set(keys), f"the clusters under {limit} changed"
-        else:
-            if freed.relabelled:
-                yield {key for key in keys if not quota.covers(key[0])}, f"its namespace left {limit}"
-            if any(map(quota.covers, freed.namespaces)) or (
-                freed.relabelled and quota.terms.labels is not None
-            ):
-                yield _fitting_quota(state, keys, quota), f"room came free in {limit}"
+    freed = _Freed(state, changes)
+    for limit, keys in list(state.placements.waiting.items()) if freed else ():
+        found = (
+            _for_capacity(state, keys, freed, passing)
+            if limit == CAPACITY
+            else _for_quota(state, limit, freed)
+        )
+        for some, cause in found:
+            yield [key for key in some if not _would_only_move(state, key, now)], cause
 
 
 class _Freed:
     """Where a run of changes may have made room."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, changes: Sequence[Change]) -> None:
         self._state = state
         self.namespaces: set[str] = set()
-        self.clusters: set[str] = set()
+        """Those that use less."""
+        self.resized: set[str] = set()
+        """Clusters whose allocatable changed."""
+        self.regrouped: set[str] = set()
+        """Clusters that joined a set."""
         self.sets: set[str] = set()
         """Those that lost a member."""
         self.quotas: set[str] = set()
         self.relabelled = False
+        self._releases: list[tuple[Key, set[str]]] = []
+        self._former_demands: dict[Key, Amounts] = {}
+        for change in changes:
+            self._notice(change)
 
-    def notice(self, change: Change) -> None:
+    def __bool__(self) -> bool:
+        return any((self.namespaces, self.resized, self.regrouped, self.sets, self.quotas, self.relabelled))
+
+    def released(self) -> dict[str, Amounts]:
+        """By cluster, at least as much capacity as was given back."""
+        released: dict[str, Amounts] = {}
+        for key, clusters in self._releases:
+            demands = self._state.ledger.demands.get(key, NOTHING), self._former_demands.get(key, NOTHING)
+            if amounts := booked(total_of(demands)):
+                for cluster in clusters:
+                    add(released.setdefault(cluster, {}), amounts)
+        return released
+
+    def _notice(self, change: Change) -> None:
         kind, old, new = change.kind, change.old, change.new
         if kind in QUOTA_KINDS:
             id = quota_id(kind, *change.record.key)
@@ -74,12 +89,13 @@ class _Freed:
             return
         if kind in COUNT_KEYS and new is None:
             self.namespaces.add(old.namespace)
-        if kind is DECISION:
-            still_there = clusters_on(new.body) if new and placement_of(new) == placement_of(old) else ()
-            self._release(old.namespace, set(clusters_on(old.body)).difference(still_there))
-        elif kind is PLACEMENT:
-            if new and b'"demand"' in old.json and _shrinks(demand_of(old.body), demand_of(new.body)):
-                self._release(old.namespace, set(self._state.holdings.held_by(old.key)))
+        if kind is DECISION and (owner := placement_of(old)):
+            still_there = clusters_on(new.body) if new and placement_of(new) == owner else ()
+            self._release(owner, set(clusters_on(old.body)).difference(still_there))
+        elif kind is PLACEMENT and b'"demand"' in old.json:
+            if _shrinks(demand := demand_of(old.body), demand_of(new.body) if new else NOTHING):
+                add(self._former_demands.setdefault(old.key, {}), demand)
+                self._release(old.key, set(self._state.holdings.held_by(old.key)))
         elif kind is CLUSTER:
             self._cluster(old, new)
         elif kind is CLUSTER_SET:
@@ -89,27 +105,95 @@ class _Freed:
             tags = (labels_of, annotations_of)
             self.relabelled |= not new or any(of(old.body) != of(new.body) for of in tags)
 
-    def _release(self, namespace: str, clusters: set[str]) -> None:
+    def _release(self, placement: Key, clusters: set[str]) -> None:
         if clusters:
-            self.namespaces.add(namespace)
-            self.clusters |= clusters
+            self.namespaces.add(placement[0])
+            self._releases.append((placement, clusters))
 
     def _cluster(self, old: Record, new: Record | None) -> None:
         before, after = old.body, new.body if new else None
         if dig(before, "status", "allocatable") != dig(after, "status", "allocatable"):
-            self.clusters.add(old.name)
+            self.resized.add(old.name)
         if after is None or labels_of(before) != labels_of(after):
             sets_of = self._state.fleet.sets_of
-            self.sets |= sets_of(labels_of(before)) - (sets_of(labels_of(after)) if after else set())
+            was_in, is_in = sets_of(labels_of(before)), sets_of(labels_of(after)) if after else set()
+            self.sets |= was_in - is_in
+            if is_in - was_in:
+                self.regrouped.add(old.name)
 
 
 def _shrinks(old: Amounts, new: Amounts) -> bool:
     return any(new.get(key, 0) < amount for key, amount in old.items())
 
 
-def _by_demand(state: State, keys: Set[Key], judge: Callable[[Amounts], Bits]) -> Iterator[tuple[Key, Bits]]:
-    """Thousands may wait, but few demands differ."""
-    verdicts: dict[int, Bits] = {}
+def _for_quota(state: State, limit: str, freed: _Freed) -> Iterator[tuple[Set[Key], str]]:
+    keys = state.placements.waiting[limit]
+    if (quota := state.ledger.quotas.get(limit)) is None:
+        yield keys, f"{limit} was deleted"
+    elif limit in freed.quotas:
+        yield keys, f"{limit} changed"
+    elif quota.terms.cluster_set in freed.sets:
+        yield keys, f"the clusters under {limit} changed"
+    else:
+        # One that holds a newcomer to the set now counts under `placements`, and can move within the set.
+        for cluster in freed.regrouped & quota.account.members:
+            yield keys & state.holdings.holders.get(cluster, set()), f"the clusters under {limit} changed"
+        if freed.relabelled:
+            yield {key for key in keys if not quota.covers(key[0])}, f"its namespace left {limit}"
+        if any(map(quota.covers, freed.namespaces)) or (freed.relabelled and quota.terms.labels is not None):
+            yield _fitting(state, keys, quota), f"room came free in {limit}"
+
+
+def _fitting(state: State, keys: Set[Key], quota: Quota) -> set[Key]:
+    def has_room(more: Amounts) -> bool:
+        return all(
+            quota.used.get(limit.key, 0) + more[limit.key] <= limit.amount
+            for limit in quota.terms.limits
+            if more.get(limit.key)
+        )
+
+    def fits(demand: Amounts) -> bool:
+        return not quota.terms.unspecified(demand) and has_room({**demand, DECISIONS: ONE})
+
+    admits_more = has_room({PLACEMENTS: ONE})
+    return {key for key, _ in _by_demand(state, keys, fits) if admits_more or key in quota.account.held}
+
+
+def _for_capacity(
+    state: State, keys: Set[Key], freed: _Freed, passing: Passing
+) -> Iterator[tuple[Set[Key], str]]:
+    fleet, capacity, released = state.fleet, state.ledger.capacity, freed.released()
+    if not (changed := fleet.bits([*freed.resized, *released])):
+        return
+
+    def opened(demand: Amounts) -> Bits:
+        """The clusters that have room for it, and may have lacked that before."""
+        amounts, bits = booked(demand), changed
+        for key, amount in amounts.items():
+            bits &= ~capacity.all_lacking(key, amount)
+        return fleet.bits(
+            name
+            for name in (fleet.names_in(bits) if bits else ())
+            if name in freed.resized
+            or capacity.lacking(name, {key: amounts[key] + released[name].get(key, 0) for key in amounts})
+        )
+
+    passing, names_in = cache(passing), cache(fleet.names_in)
+
+    def could_gain(key: Key, clusters: Bits) -> bool:
+        held = state.holdings.held_by(key)
+        wanted = names_in(clusters & passing(state.placements.entries[key].policy))
+        return any(name not in held for name in wanted)
+
+    yield (
+        {key for key, bits in _by_demand(state, keys, opened) if could_gain(key, bits)},
+        "capacity came free",
+    )
+
+
+def _by_demand(state: State, keys: Set[Key], judge: Callable[[Amounts], T]) -> Iterator[tuple[Key, T]]:
+    """Those whose verdict is true. Thousands may wait, but few demands differ."""
+    verdicts: dict[int, T] = {}
     for key in keys:
         demand = state.ledger.demands.get(key, NOTHING)
         if id(demand) not in verdicts:
@@ -118,27 +202,11 @@ def _by_demand(state: State, keys: Set[Key], judge: Callable[[Amounts], Bits]) -
             yield key, verdict
 
 
-def _fitting_quota(state: State, keys: Set[Key], quota: Quota) -> set[Key]:
-    def has_room(demand: Amounts) -> bool:
-        one_more = {**demand, DECISIONS: ONE}
-        return not quota.terms.unspecified(demand) and all(
-            quota.used.get(limit.key, 0) + one_more[limit.key] <= limit.amount
-            for limit in quota.terms.limits
-            if one_more.get(limit.key)
-        )
-
-    return {key for key, _ in _by_demand(state, keys, has_room)}
-
-
-def _fitting_clusters(state: State, keys: Set[Key], clusters: Set[str]) -> set[Key]:
-    fleet, capacity, entries = state.fleet, state.ledger.capacity, state.placements.entries
-    freed = fleet.bits(clusters)
-
-    def with_room(demand: Amounts) -> Bits:
-        amounts, bits = booked(demand), freed
-        for key, amount in amounts.items():
-            bits &= ~capacity.all_lacking(key, amount)
-        return bits
-
-    candidates = cache(lambda policy: candidates_of(fleet, policy))
-    return {key for key, bits in _by_demand(state, keys, with_room) if bits & candidates(entries[key].policy)}
+def _would_only_move(state: State, key: Key, now: float) -> bool:
+    """With a negative Steady each run moves, and frees room: such waiters would wake each other for ever."""
+    policy = state.placements.entries[key].policy
+    if policy.weights.get(STEADY, 0) >= 0 or not policy.expressions.keys() <= state.cel.keys():
+        return False
+    placement = state.objects.get(PLACEMENT, *key)
+    assert placement is not None
+    return len(decide_now(state, placement, now).selected) <= len(state.holdings.held_by(key))

@@ -86,7 +86,11 @@ LIMITS = {
     "patch copies": (lambda: ("PATCH", DEFAULT, DOUBLING, PATCH), 413, "1048576"),
     "values": (lambda: ("POST", PLACEMENTS, full_of_faults(700)), 413, "50000"),
     "values on a route": (lambda: ("POST", HEARTBEAT, dict.fromkeys(range(200_000), 1)), 413, "50000"),
-    "values in an item": (lambda: ("POST", "/berth/v1/apply", {"items": [full_of_faults(700)]}), 413, "50000"),
+    "values in an item": (
+        lambda: ("POST", "/berth/v1/apply", {"items": [full_of_faults(700)]}),
+        413,
+        "50000",
+    ),
     "faults": (lambda: ("POST", PLACEMENTS, full_of_faults(45)), 400, "10000"),
     "list length": (
         lambda: ("POST", PLACEMENTS, build.placement("p", tolerations=[{}] * 1001)),

@@ -2,7 +2,8 @@
 
 from app.admission import rules, writes
 from app.admission.bootstrap import bootstrap
-from app.controllers import waiters
+from app.controllers.backlog import Backlog
+from app.controllers.marks import Marker, Memory
 from app.controllers.outcome import schedule
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
 from app.model.names import PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
@@ -10,7 +11,7 @@ from app.model.objects import condition_of
 from app.model.options import HubOptions
 from app.quota.footprint import Footprint
 from app.store.state import State
-from app.store.transaction import Transaction
+from app.store.transaction import Progress, Transaction
 from tests.build import manifest
 
 
@@ -62,38 +63,44 @@ def put(tx, *bodies):
 
 
 class Bench:
-    """Schedules only what was written, and the waiters that the changes wake, as the scheduler would."""
+    """Marks and runs placements as the scheduler would, after each write."""
 
     def __init__(self, *bodies):
         self.tx = new_transaction()
         self.state = self.tx.state
-        self._noticed = self.tx.revision
+        self._noticed = Progress(self.tx.revision, self.tx.now)
+        self._backlog, self._memory, self._deadline = Backlog(self.state.placements.entries), Memory(), 0
         self.runs = []
         self.put(*bodies)
 
     def put(self, *bodies):
         for body in bodies:
             put(self.tx, body)
-            self.settle(*([self._key(body)] if body["kind"] == PLACEMENT.name else []))
+            self.settle()
 
     def delete(self, kind, name, namespace="default"):
         writes.delete(self.tx, self.tx.get(kind, namespace if kind.namespaced else "", name))
         self.settle()
 
-    def run(self, name, namespace="default"):
-        self.settle((namespace, name))
-
-    def settle(self, *keys):
-        entries, due = self.state.placements.entries, set(keys)
-        while True:
-            rules.settle(self.tx)
-            due.update(*(woken for woken, _ in waiters.woken(self.state, self.tx.since(self._noticed))))
-            self._noticed = self.tx.revision
-            if not (due := due & entries.keys()):
+    def settle(self):
+        for _ in range(200):
+            self._notice()
+            if not (taken := self._backlog.take()):
                 return
-            due.remove(key := min(due, key=lambda each: entries[each].turn))
-            self.runs.append(key[1])
-            schedule(self.tx, self.tx.get(PLACEMENT, *key), "a test")
+            if found := self.tx.get(PLACEMENT, *taken[0]):
+                self.runs.append(found.name)
+                schedule(self.tx, found, taken[1].cause)
+            self._backlog.confirm()
+        raise AssertionError(f"placements run without end: {self.runs[-6:]}")
+
+    def _notice(self):
+        tx = self.tx
+        rules.settle(tx)
+        marker = Marker(
+            self.state, self._backlog, self._noticed, tx.revision, tx.now, self._deadline, memory=self._memory
+        )
+        marker.notice(tx.since(self._noticed.revision))
+        self._noticed, self._deadline = Progress(tx.revision, tx.now), marker.deadline
 
     def held(self, name, namespace="default"):
         return sorted(self.state.holdings.held_by((namespace, name)))
@@ -103,7 +110,3 @@ class Bench:
 
     def status(self, kind, name, namespace="default"):
         return self.tx.get(kind, namespace if kind.namespaced else "", name).body["status"]
-
-    @staticmethod
-    def _key(body):
-        return body["metadata"]["namespace"], body["metadata"]["name"]

@@ -65,7 +65,6 @@ def test_global_is_no_way_around_a_set_and_the_next_cluster_stands_in(bench):
 def test_a_move_fits_above_the_limit_and_growth_does_not(bench):
     bench.put(placement("p", 2, demand=CPU), set_quota("q", "prod", CPU), quota("q", CPU))
     bench.put(*prod("a", taints=[taint("down")]), *prod("d"))
-    bench.run("p")
     assert bench.held("p") == ["b", "c"]
     bench.put(placement("p", 3, demand=CPU))
     assert (bench.held("p"), bench.status(SET_QUOTA, "q")["used"]) == (["b", "c"], {"cpu": "2"})
@@ -74,18 +73,17 @@ def test_a_move_fits_above_the_limit_and_growth_does_not(bench):
 def test_a_held_cluster_is_not_given_up_for_one_that_does_not_fit(bench):
     bench.put(placement("p", 1, demand=CPU, prioritizerPolicy=BY_SCORE))
     bench.put(*prod("b", allocatable={"cpu": 0}), *prod("a", allocatable={"cpu": 0}), scores("b", "s", v=50))
-    bench.run("p")
     assert bench.held("p") == ["a"]
     bench.put(*prod("b", allocatable=CPU))
     assert bench.held("p") == ["b"]
 
 
 def test_newcomers_do_not_crowd_out_a_held_cluster(bench):
-    bench.put(quota("q", {"decisions": 2}), placement("p", 1, prioritizerPolicy=BY_SCORE), *prod("d"))
+    bench.put(quota("q", {"decisions": 2}), placement("p", 1), *prod("d"))
     bench.put(*(scores(name, "s", v=value) for name, value in zip("bcd", (30, 20, 10), strict=True)))
     bench.put(placement("p", 3, prioritizerPolicy=BY_SCORE))
     assert bench.held("p") == ["a", "b"]
-    bench.run("p")
+    bench.put(scores("d", "s", v=11))
     assert bench.held("p") == ["a", "b"]
 
 
@@ -147,7 +145,8 @@ def test_a_waiter_wakes_when(bench, free):
     bench.put(
         namespace("ours", {"team": "x"}), namespace("default", {"team": "x"}), binding("global", "ours")
     )
-    bench.put(set_quota("q", "prod", CPU, {"team": "x"}), placement("holder", 1, "ours", demand=CPU))
+    bench.put(cluster("a", {"k": "v"}, in_set="prod"), set_quota("q", "prod", CPU, {"team": "x"}))
+    bench.put(placement("holder", 1, "ours", match={"k": "v"}, demand=CPU))
     bench.put(placement("waiter", 1, demand=CPU))
     assert bench.tx.get(PLACEMENT, "default", "waiter").body["status"]["waitingFor"] == ["ClusterSetQuota/q"]
     free(bench)

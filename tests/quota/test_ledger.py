@@ -58,7 +58,8 @@ class Walk:
 
     def create_placement(self):
         body = self.a_placement()
-        self.bench.settle(writes.create(self.tx, PLACEMENT, body).key)
+        writes.create(self.tx, PLACEMENT, body)
+        self.bench.settle()
 
     def write_quota(self):
         self.bench.put(self.a_quota())
@@ -66,7 +67,6 @@ class Walk:
     def write_cluster(self):
         pick = self.random.choice
         self.bench.put(cluster(pick(CLUSTERS), in_set=pick(SETS), allocatable={"cpu": pick([1, 2, 4])}))
-        self.bench.settle(*self.bench.state.placements.entries)
 
     def write_namespace(self):
         name = self.random.choice(SPACES)
@@ -84,7 +84,7 @@ class Walk:
             writes.delete(self.tx, record := self.random.choice(own))
             while kind is NAMESPACE and self.objects.get(kind, "", record.name):
                 namespaces._empty(self.tx, record.name)
-            self.bench.settle(*(self.bench.state.placements.entries if kind is CLUSTER else ()))
+            self.bench.settle()
 
     def undo(self):
         start = self.tx.revision
