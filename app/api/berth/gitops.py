@@ -14,6 +14,7 @@ from app.api.access.caller import ARGO_PATH
 from app.api.access.policy import Action, authorize
 from app.api.access.view import View
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.model.base import Model
 from app.model.errors import BadRequest, Conflict, Invalid, NotFound, Unavailable, quoted
@@ -25,7 +26,7 @@ from app.scheduling.placements import is_managed, is_scheduled
 from app.store.records import Record
 from app.store.state import State, clusters_on
 
-router = APIRouter(tags=["GitOps"])
+router = APIRouter(tags=["GitOps"], dependencies=STRICT_QUERY)
 CLUSTERS_AT_ONCE = 1000
 
 
@@ -131,10 +132,14 @@ def _details(decided: Decided, cluster: Record | None) -> Json:
     if seen := cluster and decided.view.record(cluster):
         configs = seen.body["spec"].get("managedClusterClientConfigs")
         return {"server": configs[0]["url"] if configs else "", "labels": labels_of(seen.body)}
+    # An entry without its URL and labels would drop out of the tool's own filters, or be deployed to nowhere.
+    name = decided.placement.name
     if is_managed(decided.placement.body):
-        name = quoted(decided.placement.name)
-        raise Unavailable(f"placement {name} has just lost a cluster, and is about to be scheduled again")
-    return {"server": "", "labels": {}}
+        raise Unavailable(
+            f"placement {quoted(name)} has just lost a cluster, and is about to be scheduled again"
+        )
+    why = "its scheduling is disabled, and it lists a cluster that is gone or that this token may not see"
+    raise Conflict.of(PLACEMENT, name, why)
 
 
 async def targets(call: Call, namespace: str, name: str, group: str | None) -> list[Json]:
@@ -146,7 +151,7 @@ async def targets(call: Call, namespace: str, name: str, group: str | None) -> l
         index, group_name = labels.get(GROUP_INDEX_LABEL, ""), labels.get(GROUP_NAME_LABEL, "")
         of_page = {
             "decisionGroupName": group_name,
-            "decisionGroupIndex": int(index) if index.isdigit() else 0,
+            "decisionGroupIndex": int(index) if index.isdigit() and len(index) < 10 else 0,
         }
         for cluster, record in clusters.items() if group in (None, group_name) else ():
             found[cluster] = {"clusterName": cluster, **of_page, **_details(decided, record)}

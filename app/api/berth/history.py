@@ -8,12 +8,13 @@ from pydantic import BaseModel, Field
 
 from app.api.access.view import View
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.model.errors import NotFound
 from app.model.kinds import PLACEMENT
 from app.model.objects import Json
 from app.store import history
 
-router = APIRouter(tags=["scheduling"])
+router = APIRouter(tags=["scheduling"], dependencies=STRICT_QUERY)
 
 _NAMED = re.compile(r"(?:^| )(cluster|set) ([a-z0-9][-a-z0-9.]*)")
 

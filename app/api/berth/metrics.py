@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Response
 from prometheus_client import REGISTRY, generate_latest
@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from app import __version__
 from app.api.call import Call, allowed
-from app.model.cluster_health import health_of
+from app.model.cluster_health import Health, health_of
 from app.model.kinds import CLUSTER, CLUSTER_RESOURCE_QUOTA, KINDS, PLACEMENT, RESOURCE_QUOTA, SET_QUOTA
 from app.model.names import SATISFIED
 from app.model.objects import Json, condition_of
@@ -24,7 +24,6 @@ from app.store.store import Store
 router = APIRouter(tags=["probes"])
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SLICE = 1000
-HEALTHS = ("available", "unavailable", "unreachable", "pending")
 
 
 @dataclass
@@ -56,7 +55,7 @@ def _of_replica(store: Store) -> list[Metric]:
 
 
 async def _of_fleet(objects: Objects) -> list[Metric]:
-    clusters = dict.fromkeys(HEALTHS, 0) | await _count(objects.each(CLUSTER), health_of)
+    clusters = dict.fromkeys(get_args(Health), 0) | await _count(objects.each(CLUSTER), health_of)
     placements = await _count(objects.each(PLACEMENT), _reason)
     return [
         _by("berth_objects", "Stored objects.", "kind", {kind.name: objects.count(kind) for kind in KINDS}),

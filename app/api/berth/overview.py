@@ -10,11 +10,13 @@ from app.api.call import Call, allowed
 from app.api.overview import clusters, placements, quotas, sets, shapes, summary
 from app.api.overview.board import Board, Build
 from app.api.overview.fleet_map import fleet_map
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 
 router = APIRouter(
     prefix="/berth/v1/overview",
-    tags=["Dashboard"],
+    tags=["dashboard"],
+    dependencies=STRICT_QUERY,
     responses={304: {"description": "Nothing that it shows has changed since the ETag in If-None-Match."}},
 )
 Reader = Annotated[Call, allowed("get", "overview")]
@@ -54,11 +56,13 @@ async def overview(request: Request, call: Reader) -> Response:
 async def cluster_table(
     request: Request, call: Reader, query: Annotated[shapes.ClusterQuery, Query()]
 ) -> Response:
+    """One page of the clusters, with what is reserved of each."""
     return await _respond(request, call, clusters.table, query)
 
 
 @router.get("/clusters/{name}", response_model=shapes.ClusterDetail)
 async def cluster_detail(request: Request, call: Reader, name: str) -> Response:
+    """A cluster's sets, taints and claims, and what is reserved against what is allocatable."""
     return await _respond(request, call, clusters.detail, name)
 
 
@@ -70,11 +74,13 @@ async def cluster_map(request: Request, call: Reader, query: Annotated[shapes.Ma
 
 @router.get("/clustersets", response_model=shapes.Page[shapes.SetItem])
 async def set_table(request: Request, call: Reader, query: Annotated[shapes.SetQuery, Query()]) -> Response:
+    """One page of the sets, with their health and their fullest quota."""
     return await _respond(request, call, sets.table, query)
 
 
 @router.get("/clustersets/{name}", response_model=shapes.SetDetail)
 async def set_detail(request: Request, call: Reader, name: str) -> Response:
+    """A set's bound namespaces, its quotas split by namespace, and who is waiting."""
     return await _respond(request, call, sets.detail, name)
 
 
@@ -82,11 +88,13 @@ async def set_detail(request: Request, call: Reader, name: str) -> Response:
 async def placement_table(
     request: Request, call: Reader, query: Annotated[shapes.PlacementQuery, Query()]
 ) -> Response:
+    """One page of the placements, those in trouble first."""
     return await _respond(request, call, placements.table, query)
 
 
 @router.get("/placements/{namespace}/{name}", response_model=shapes.PlacementDetail)
 async def placement_detail(request: Request, call: Reader, namespace: str, name: str) -> Response:
+    """A placement's spec, state and decision groups."""
     return await _respond(request, call, placements.detail, namespace, name)
 
 

@@ -11,6 +11,7 @@ from app.api.access.audit import log_write
 from app.api.access.caller import COOKIE, UNKNOWN_TOKEN, Caller, identify, session_secret
 from app.api.access.policy import Action, authorize
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.model.base import Model
 from app.model.errors import BadRequest, Unauthorized
@@ -21,7 +22,7 @@ from app.store.records import Change, Objects, Record
 from app.store.store import Store
 from app.store.transaction import Transaction
 
-router = APIRouter(prefix="/berth/v1", tags=["Access"])
+router = APIRouter(prefix="/berth/v1", tags=["access"], dependencies=STRICT_QUERY)
 NOT_CACHED = {"Cache-Control": "no-store"}
 
 

@@ -3,17 +3,18 @@
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from app.admission import tokens
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
 from app.model.base import Model
 from app.model.errors import BadRequest
 from app.model.objects import Json
 from app.model.token import Role, TokenRequest
 
-router = APIRouter(prefix="/berth/v1/tokens", tags=["Access"])
+router = APIRouter(prefix="/berth/v1/tokens", tags=["access"], dependencies=STRICT_QUERY)
 
 
 class Token(Model):
@@ -34,19 +35,12 @@ class TokenList(Model):
     items: list[Token]
 
 
-def _is_dry_run(value: str | None) -> bool:
-    if value not in (None, "All"):
-        raise BadRequest('dryRun must be "All"')
-    return value is not None
-
-
 @router.post("", status_code=201, response_model=NewToken)
 async def create_token(
-    call: Annotated[Call, allowed("create", "tokens")], request: TokenRequest, dryRun: str | None = None
+    call: Annotated[Call, allowed("create", "tokens")], request: TokenRequest, dry_run: DryRun = None
 ) -> Response:
     """The secret is in this answer alone: the hub keeps only its hash. A dry run's is empty."""
-    dry_run = _is_dry_run(dryRun)
-    made = await call.write(lambda tx: tokens.create(tx, request), dry_run=dry_run)
+    made = await call.write(lambda tx: tokens.create(tx, request), dry_run=bool(dry_run))
     return json_response({**made, "token": ""} if dry_run else made, 201, {"Cache-Control": "no-store"})
 
 
@@ -59,9 +53,11 @@ async def list_tokens(call: Annotated[Call, allowed("list", "tokens")]) -> Respo
 
 @router.delete("/{name}")
 async def revoke_token(
-    call: Annotated[Call, allowed("delete", "tokens")], name: str, dryRun: str | None = None
+    call: Annotated[Call, allowed("delete", "tokens")], name: str, request: Request, dry_run: DryRun = None
 ) -> Json:
     """At once, on every replica. Its watches and its dashboard sessions end."""
-    await call.write(lambda tx: tokens.revoke(tx, name), dry_run=_is_dry_run(dryRun))
+    if (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise BadRequest("revoking takes no body; to revoke nothing, add ?dryRun=All")
+    await call.write(lambda tx: tokens.revoke(tx, name), dry_run=bool(dry_run))
     details = {"name": name, "kind": "tokens"}
     return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}

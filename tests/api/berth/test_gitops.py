@@ -16,7 +16,7 @@ from app.api.berth.gitops import targets
 from app.api.call import Call
 from app.controllers.outcome import schedule
 from app.model.errors import Unavailable
-from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SERVED
+from app.model.kinds import BINDING, CLUSTER, DECISION, PLACEMENT, SERVED
 from app.model.names import GROUP_INDEX_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
 from tests import build
 from tests.harness import eventually, sql
@@ -163,6 +163,20 @@ def test_another_schedulers_decision_is_served_only_once_it_is_whole(hub):
         decisions = {"decisions": [{"clusterName": name, "reason": ""}]}
         hub.create(build.manifest(DECISION, f"foreign-{name}", "shop", labels, status=decisions))
     assert both(hub, "foreign") == ["c001", "c002"]
+
+
+def test_a_paused_placement_gives_no_entry_without_its_url_and_labels(hub):
+    hub.create(
+        build.namespace("paused"), build.binding(namespace="paused"), build.placement("web", 1, "paused")
+    )
+    eventually(lambda: len(hub.selected("web", "paused")), 1)
+    hub.patch(PLACEMENT, "web", {"metadata": {"annotations": {SCHEDULING_DISABLED: "true"}}}, "paused")
+    request = {"name": "paused", "role": "viewer", "namespaces": ["paused"]}
+    token = hub.call("POST", "/berth/v1/tokens", request)["token"]
+    assert argo(hub, token, namespace="paused", placement="web").status_code == 200
+    hub.delete(BINDING, "global", "paused")
+    assert argo(hub, token, namespace="paused", placement="web").status_code == 409
+    assert argo(hub, hub.credentials.token, namespace="paused", placement="web").status_code == 200
 
 
 @pytest.mark.parametrize(
