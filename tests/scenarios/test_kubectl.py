@@ -174,4 +174,5 @@ def test_asking_about_the_hub_and_oneself(kubectl):
     assert "+berth-" in kubectl("version")
     assert ["Groups", "[berth:admin]"] in rows(kubectl("auth whoami"))
     assert kubectl("auth can-i create placements") == "yes\n"
+    assert "no impersonation" in kubectl("create namespace borrowed --as=viewer", code=1)
     assert "placements.cluster.open-cluster-management.io/scale" in kubectl("auth can-i --list")

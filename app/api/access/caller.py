@@ -89,6 +89,10 @@ async def identify(
 
     A write is spared that wait if its token is known, since its commit checks the token again.
     """
+    if "impersonate-user" in headers:  # ignored, `kubectl --as` would act with the token's own rights
+        raise Forbidden(
+            "Berth has no impersonation (kubectl --as); to act as someone, use a token of that role"
+        )
     if checked_at_commit:
         with suppress(Unauthorized):
             return authenticate(store.mirror.objects, headers)

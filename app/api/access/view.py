@@ -13,7 +13,8 @@ from app.model.kinds import (
     SET_QUOTA,
     TOKEN,
 )
-from app.model.objects import Json, dig, labels_of
+from app.model.objects import Json, annotations_of, dig, labels_of
+from app.model.ownership import LAST_APPLIED
 from app.model.selectors import Selector, matches, selector_of
 from app.scheduling.facts import set_selector_of
 from app.store.records import Objects, Record, encode
@@ -95,7 +96,8 @@ class View:
         if not (listed := dig(cluster.body, "status", "managedNamespaces")):
             return cluster
         kept = [each for each in listed if each["clusterSet"] in self.sets]
-        return _trimmed(cluster, status={**cluster.body["status"], "managedNamespaces": kept})
+        notes = {key: value for key, value in annotations_of(cluster.body).items() if key != LAST_APPLIED}
+        return _trimmed(cluster, notes, status={**cluster.body["status"], "managedNamespaces": kept})
 
     def _set_quota(self, quota: Record) -> Record | None:
         """Not one that is another team's share."""
@@ -115,13 +117,15 @@ class View:
         """With its totals, but without its selector and the other shares, which name other teams."""
         spec = {field: value for field, value in quota.body["spec"].items() if field != selector}
         status = {**quota.body.get("status", {}), "namespaces": self._own_shares(quota)}
-        return _trimmed(quota, spec=spec, status=status)
+        return _trimmed(quota, {}, spec=spec, status=status)
 
 
-def _trimmed(record: Record, **parts: Json) -> Record:
+def _trimmed(record: Record, annotations: dict[str, str], **parts: Json) -> Record:
     # What was last applied, and who manages which field, would repeat what has been cut.
     repeats = ("annotations", "managedFields")
     metadata = {field: value for field, value in record.body["metadata"].items() if field not in repeats}
+    if annotations:
+        metadata["annotations"] = annotations
     body = {**record.body, "metadata": metadata, **parts}
     return Record(
         record.kind, record.namespace, record.name, record.revision, record.created, encode(body), body

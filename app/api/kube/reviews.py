@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 
 from app.admission.writes import refuse_unknown
-from app.api.access.caller import Caller
-from app.api.access.policy import Action, is_allowed
+from app.api.access.caller import ARGO_PATH, Caller
+from app.api.access.policy import READ, Action, is_allowed
 from app.api.call import Call, allowed
 from app.api.kube.bodies import addressed, read_object
 from app.api.kube.discovery import RESOURCES
@@ -29,10 +29,23 @@ _OWN = {
     CLUSTER: {"heartbeat": ("create",)},
     CLUSTER_SET: {"quota": ("get",)},
 }
-_PATHS = {
-    "discovery": ["/api", "/api/*", "/apis", "/apis/*", "/openapi/*", "/healthz", "/readyz", "/version"],
-    "metrics": ["/metrics"],
-}
+_OPEN = ("/", "/static/*", "/docs", "/openapi.json", "/healthz", "/readyz", "/version", "/version/")
+_ANYONE = Action("get", "discovery")
+# The other routes: the HTTP method, the paths, and what they are authorized as.
+_PATHS = (
+    ("get", ("/api", "/api/*", "/apis", "/apis/*", "/openapi/*", *_OPEN), _ANYONE),
+    *((method, ("/berth/v1/session",), _ANYONE) for method in ("get", "post", "delete")),
+    ("get", ("/metrics",), Action("get", "metrics")),
+    ("get", ("/berth/v1/export",), Action("get", "export")),
+    ("get", ("/berth/v1/overview", "/berth/v1/overview/*"), Action("get", "overview")),
+    ("get", ("/berth/v1/tokens",), Action("list", "tokens")),
+    ("delete", ("/berth/v1/tokens/*",), Action("delete", "tokens")),
+    ("post", (ARGO_PATH,), Action("list", "placements")),
+    *(
+        ("post", (f"/berth/v1/{resource}",), Action("create", resource))
+        for resource in ("apply", "import", "what-if", "footprint", "tokens", "sign-in-codes")
+    ),
+)
 
 
 def _may(caller: Caller, verb: str, kind: Kind, subresource: str, namespace: str, name: str) -> bool:
@@ -40,23 +53,43 @@ def _may(caller: Caller, verb: str, kind: Kind, subresource: str, namespace: str
     return is_allowed(caller, Action(verb, resource, namespace if kind.namespaced else "", name))
 
 
-def _who(caller: Caller, spec: Json) -> Json:
+def _path_rules(caller: Caller) -> list[Json]:
+    may = ((method, paths) for method, paths, action in _PATHS if is_allowed(caller, action))
+    return [{"verbs": [method], "nonResourceURLs": paths} for method, paths in may]
+
+
+def _is_out_of_view(call: Call, kind: Kind, name: str) -> bool:
+    """Reading such an object gives 404. One that does not exist counts too, so this does not tell which do."""
+    view = call.view()
+    if not (view.namespaces and name) or kind.namespaced or kind is NAMESPACE:
+        return False
+    found = call.store.mirror.objects.get(kind, "", name)
+    return not (found and view.record(found))
+
+
+def _who(call: Call, spec: Json) -> Json:
+    caller = call.caller
     limits = {"berth.dev/namespaces": sorted(caller.namespaces), "berth.dev/cluster": [caller.cluster]}
     extra = {key: values for key, values in limits.items() if any(values)}
     return {"userInfo": {"username": caller.name, "groups": [f"berth:{caller.role}"], "extra": extra}}
 
 
-def _access(caller: Caller, spec: Json) -> Json:
+def _access(call: Call, spec: Json) -> Json:
+    caller = call.caller
     if len(spec) != 1:
         why = "give either resourceAttributes or nonResourceAttributes"
         raise Invalid.of(ACCESS_REVIEW, "", Cause.required("spec", why))
     if is_allowed(caller, Action("*", "*")):
         return {"allowed": True}
     if asked := spec.get("nonResourceAttributes"):
-        rules = (rule for rule, paths in _PATHS.items() if any(fnmatchcase(asked["path"], p) for p in paths))
-        return {"allowed": any(is_allowed(caller, Action(asked["verb"], rule)) for rule in rules)}
+        rules = (rule for rule in _path_rules(caller) if asked["verb"] in rule["verbs"])
+        return {
+            "allowed": any(fnmatchcase(asked["path"], p) for rule in rules for p in rule["nonResourceURLs"])
+        }
     asked = spec["resourceAttributes"]
     kinds = (k for k in RESOURCES if k.plural == asked["resource"] and asked["group"] in (k.group, "*"))
+    if asked["verb"] in READ:
+        kinds = (kind for kind in kinds if not _is_out_of_view(call, kind, asked["name"]))
     where = asked["subresource"], asked["namespace"], asked["name"]
     return {"allowed": any(_may(caller, asked["verb"], kind, *where) for kind in kinds)}
 
@@ -71,16 +104,15 @@ def _resource_rules(caller: Caller, namespace: str) -> Iterator[Json]:
                 yield {"verbs": may, "apiGroups": [kind.group], "resources": [resource], **names}
 
 
-def _rules(caller: Caller, spec: Json) -> Json:
-    paths = [path for rule in _PATHS if is_allowed(caller, Action("get", rule)) for path in _PATHS[rule]]
+def _rules(call: Call, spec: Json) -> Json:
     return {
-        "resourceRules": list(_resource_rules(caller, spec["namespace"])),
-        "nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": paths}],
+        "resourceRules": list(_resource_rules(call.caller, spec["namespace"])),
+        "nonResourceRules": _path_rules(call.caller),
         "incomplete": False,
     }
 
 
-def _serve(kind: Kind, answer: Callable[[Caller, Json], Json]) -> None:
+def _serve(kind: Kind, answer: Callable[[Call, Json], Json]) -> None:
     # Its schema comes from `openapi.py`, with those of the other kinds.
     @router.post(kind.path(), include_in_schema=False, name=kind.singular)
     async def review(request: Request, call: Annotated[Call, allowed("create", "selfreviews")]) -> Response:
@@ -91,9 +123,7 @@ def _serve(kind: Kind, answer: Callable[[Caller, Json], Json]) -> None:
         )
         if unknown:
             refuse_unknown(kind, body, unknown)
-        return json_response(
-            {**body, "metadata": {}, "status": answer(call.caller, body.get("spec", {}))}, 201
-        )
+        return json_response({**body, "metadata": {}, "status": answer(call, body.get("spec", {}))}, 201)
 
 
 _serve(SELF_REVIEW, _who)

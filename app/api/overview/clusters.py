@@ -13,6 +13,7 @@ from app.model.errors import NotFound
 from app.model.kinds import CLUSTER
 from app.model.names import AVAILABLE
 from app.model.objects import Json, annotations_of, condition_of, dig, is_terminating
+from app.model.ownership import LAST_APPLIED
 from app.quota.keys import format_amounts, key_of, resource_of
 from app.store.state import State
 
@@ -21,7 +22,6 @@ T = TypeVar("T")
 HEALTHS = ("unreachable", "unavailable", "pending", "available")
 """Worst first."""
 LONGEST_ANNOTATION = 1000
-LAST_APPLIED = "/last-applied"
 
 
 async def visible_clusters(scene: Scene, cluster_set: str | None = None) -> list[ClusterRow]:
@@ -114,7 +114,7 @@ def _detail(name: str, state: State, view: View) -> Json:
         "annotations": {
             key: value if len(value) <= LONGEST_ANNOTATION else value[:LONGEST_ANNOTATION] + "…"
             for key, value in annotations_of(body).items()
-            if LAST_APPLIED not in key
+            if key != LAST_APPLIED
         },
         "version": dig(body, "status", "version", "kubernetes"),
         "urls": [config["url"] for config in body["spec"].get("managedClusterClientConfigs", ())],

@@ -13,11 +13,14 @@ from app.model.kinds import (
     BINDING,
     CLUSTER,
     CLUSTER_RESOURCE_QUOTA,
+    CLUSTER_SET,
     PLACEMENT,
     SERVED,
     SET_QUOTA,
 )
 from app.model.names import NAMESPACE_NAME_LABEL, SET_LABEL
+from app.model.ownership import LAST_APPLIED
+from app.model.reviews import ACCESS_REVIEW
 from tests import build
 from tests.harness import eventually
 
@@ -252,3 +255,27 @@ def test_a_status_stops_naming_a_tainted_cluster_that_has_left_the_set(hub, tena
     eventually(is_named)
     hub.patch(CLUSTER, "secret-tainted", {"metadata": {"labels": {SET_LABEL: "secret-set"}}})
     eventually(is_named, False)
+
+
+def test_can_i_says_no_to_what_is_hidden_and_to_what_is_absent(tenant):
+    for kind, hidden in (
+        (CLUSTER, "secret-cluster"),
+        (CLUSTER_SET, "secret-set"),
+        (SET_QUOTA, "secret-share"),
+    ):
+        for name in ("ours", hidden, "absent"):
+            asked = {"verb": "get", "group": kind.group, "resource": kind.plural, "name": name}
+            answer = tenant.post(ACCESS_REVIEW.path(), json={"spec": {"resourceAttributes": asked}})
+            assert answer.json()["status"]["allowed"] == (name == "ours"), asked
+
+
+def test_a_cluster_is_shown_with_its_annotations_but_not_the_namespaces_of_other_sets(hub, tenant):
+    listed = [{"name": "web", "clusterSet": "ours"}, {"name": "secret", "clusterSet": "secret-set"}]
+    body = build.cluster("noted", in_set="ours", annotations={"owner": "ops", LAST_APPLIED: str(listed)})
+    hub.create(body | {"status": {"managedNamespaces": listed}})
+    seen = tenant.get(CLUSTER.path(name="noted")).json()
+    hub.delete(CLUSTER, "noted")
+    assert (seen["metadata"]["annotations"], seen["status"]["managedNamespaces"]) == (
+        {"owner": "ops"},
+        listed[:1],
+    )

@@ -1,5 +1,6 @@
 """Every route, for every kind of caller. A new route fails here until it has a rule and a row."""
 
+import re
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -11,6 +12,7 @@ from app.api.app import create_app
 from app.api.call import Rule
 from app.api.kube.target import VERBS
 from app.model.kinds import CLUSTER, NAMESPACE
+from app.model.reviews import ACCESS_REVIEW
 from tests import build
 
 TOKENS = {
@@ -215,3 +217,40 @@ def test_can_i_lists_what_the_walk_finds(shared_hub, callers, name):
         for part, verbs in parts.items():
             resource = f"{kind.plural}/{part}".removesuffix("/")
             assert listed.get(resource, []) == [verb for verb in verbs if name in expected(kind, part, verb)]
+
+
+def test_can_i_answers_for_paths_as_the_walk_finds(callers):
+    """A route about one object is asked about as that object's subresource, and a review as a resource."""
+    for route, admitted in ROUTES.items():
+        method, path = route.split()
+        if not re.search(r"{name}/|selfsubject", path):
+            spec = {"nonResourceAttributes": {"verb": method.lower(), "path": path}}
+            for name in ("viewer", "tenant", "agent"):
+                answer = callers.hub.http.post(
+                    ACCESS_REVIEW.path(), json={"spec": spec}, headers=callers.headers[name]
+                )
+                assert answer.json()["status"]["allowed"] == (name in admitted), (route, name)
+
+
+@pytest.mark.parametrize(
+    ("route", "named"),
+    [
+        ("DELETE /berth/v1/tokens/viewer?dryrun=All", "dryrun: Forbidden: unknown query parameter"),
+        ("DELETE /berth/v1/tokens/viewer?dryRun=", "dryRun"),
+        ("POST /berth/v1/sign-in-codes?dryRun=All", "takes none"),
+        ("GET /berth/v1/tokens?role=admin", "role"),
+        ("GET /berth/v1/overview?namespace=ours", "namespace"),
+        ("GET /berth/v1/overview/clusters?clusterset=ours", "takes clusterSet, health, limit"),
+        (f"GET {PLACEMENT}/history?name=x", "takes none"),
+        (f"GET {PLACEMENT}/inputs?group=a&group=b", "group: Forbidden: given twice"),
+        ("POST /api/v1/getparams.execute?group=a", "group"),
+    ],
+)
+def test_a_query_parameter_is_honoured_or_refused(callers, route, named):
+    response = callers.hub.send(*route.split())
+    assert (response.status_code, named in response.json()["message"]) == (422, True), response.text
+
+
+def test_a_dry_run_in_the_body_revokes_nothing(callers):
+    assert callers.hub.send("DELETE", "/berth/v1/tokens/viewer", {"dryRun": ["All"]}).status_code == 400
+    assert "viewer" in callers.admitted("GET", "/api")
