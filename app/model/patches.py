@@ -43,7 +43,7 @@ def json_patch(target: Json, operations: Any) -> Any:
                 copied += len(orjson.dumps(resolve_pointer(result, operation.get("from", ""))))
                 if copied > MOST_COPIED_BYTES:
                     raise TooLarge(f"a JSON patch may copy at most {MOST_COPIED_BYTES} bytes")
-            result = JsonPatch([operation]).apply(result, in_place=True)
+            result = JsonPatch(_as_kubernetes_reads(operation, result)).apply(result, in_place=True)
         except (JsonPatchException, JsonPointerException, TypeError, ValueError, LookupError, RecursionError):
             # The library's own message would quote the whole object.
             why = (
@@ -53,6 +53,20 @@ def json_patch(target: Json, operations: Any) -> Any:
             )
             raise Invalid(f"operation {index} of the JSON patch, {quoted(operation)}: {why}") from None
     return result
+
+
+def _as_kubernetes_reads(operation: Json, target: Any) -> list[Json]:
+    """Unlike the RFC, it lets `replace` set a field that is absent, and `test` find such a field to be null."""
+    from jsonpointer import JsonPointer
+
+    if operation.get("op") in ("replace", "test") and isinstance(operation.get("path"), str):
+        parent, field = JsonPointer(operation["path"]).to_last(target)
+        if isinstance(parent, dict) and field is not None and field not in parent:
+            if operation["op"] == "replace":
+                return [{**operation, "op": "add"}]
+            if operation["value"] is None:
+                return []
+    return [operation]
 
 
 def strategic_patch(target: Any, patch: Any, schema: Json) -> Any:

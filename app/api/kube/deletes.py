@@ -81,7 +81,7 @@ def _delete(tx: Transaction, old: Record, options: DeleteOptions) -> Record | No
 
 
 async def delete(exchange: Exchange) -> Response:
-    target, options = exchange.target, await _options(exchange)
+    target, options, form = exchange.target, await _options(exchange), exchange.form()
 
     def operation(tx: Transaction) -> tuple[Record, Record | None]:
         old = existing(tx, target)
@@ -89,7 +89,7 @@ async def delete(exchange: Exchange) -> Response:
 
     old, kept = await exchange.call.write(operation, dry_run=bool(options.dry_run))
     if kept or target.kind.returns_deleted:
-        return exchange.answer(as_shown(exchange, old, kept or old, bool(options.dry_run)).json)
+        return exchange.answer(form.one(as_shown(exchange, old, kept or old, bool(options.dry_run))))
     details = {**details_of(target.kind, target.name), "uid": old.body["metadata"]["uid"]}
     status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
     return exchange.answer(orjson.dumps(status))

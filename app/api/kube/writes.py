@@ -73,8 +73,9 @@ async def write(exchange: Exchange, operation: Callable[[Transaction], Record]) 
 
 
 async def respond(exchange: Exchange, operation: Callable[[Transaction], Record]) -> Response:
+    form = exchange.form()  # first, so that a 406 means that nothing was written
     record, created = await write(exchange, operation)
-    return exchange.answer(record.json, 201 if created else 200)
+    return exchange.answer(form.one(record), 201 if created else 200)
 
 
 async def _read(exchange: Exchange) -> tuple[Json, FieldCheck]:

@@ -88,6 +88,31 @@ def test_a_write_that_changes_nothing_keeps_its_revision(shared_hub, space):
     assert (tried["labels"], tried["resourceVersion"]) == ({"a": "2"}, created["metadata"]["resourceVersion"])
 
 
+def test_a_write_is_answered_in_the_form_that_is_asked_for_or_not_made(shared_hub, space):
+    def create(accept):
+        return shared_hub.http.post(
+            SCORE.path(space), json=build.manifest(SCORE, "s", space), headers={"Accept": accept}
+        )
+
+    assert create("application/yaml").status_code == 406
+    partial = create("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+    assert (partial.status_code, partial.json()["kind"]) == (201, "PartialObjectMetadata")
+
+
+def test_a_json_patch_treats_an_absent_field_as_kubernetes_does(shared_hub, space):
+    def patch(*operations):
+        body = [dict(zip(("op", "path", "value"), each, strict=True)) for each in operations]
+        return send(shared_hub, "PATCH", PLACEMENT.path(space, "web"), JSON_PATCH, body)
+
+    shared_hub.create(build.placement("web", namespace=space))
+    assert patch(("replace", "/spec/numberOfClusters", 2)).json()["spec"]["numberOfClusters"] == 2
+    only_if_none = ("test", "/metadata/finalizers", None), ("add", "/metadata/finalizers", ["x.io/a"])
+    assert [patch(*only_if_none).status_code for _ in range(2)] == [200, 422]
+    assert patch(("test", "/spec/priority", 0)).status_code == 422
+    assert patch(("replace", "/spec/decisionStrategy/groupStrategy", {})).status_code == 422
+    assert patch(("replace", "/spec/numberOfCluster", 1)).status_code == 422
+
+
 def test_managers_share_the_items_of_a_status(shared_hub, space):
     assert "managedFields" not in shared_hub.create(build.manifest(SCORE, "s", space))["metadata"]
 
