@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from app.model.kinds import CLUSTER, PLACEMENT, SET_QUOTA
 from tests import build
-from tests.harness import eventually
+from tests.harness import eventually, sql
 
 FLEET = Path(__file__).parents[2] / "examples" / "fleet.yaml"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -235,6 +235,22 @@ def test_a_cluster_has_no_bar_for_what_it_lacks_and_its_page_says_when_it_is_gon
     hub.delete(CLUSTER, "brief")
     expect(page.get_by_role("status")).to_contain_text("not found")
     expect_refused(page, 404)
+
+
+def test_the_brake_is_announced_before_any_cluster_is_down(page, hub, start_shared_hub):
+    hub.create(build.namespace("calm"), build.binding("staging", "calm"))
+    made = hub.call("POST", "/berth/v1/tokens", {"name": "calm", "role": "viewer", "namespaces": ["calm"]})
+    sign_in(page, hub, token=made["token"])
+    expect(page.get_by_role("main")).to_contain_text("All is well")
+
+    # The leader checks no health, so it leaves the brake as it is set here, and only the replica shows it.
+    sql(hub.database_url, "UPDATE brake SET engaged = true")
+    replica = start_shared_hub(health_checks=True)
+    page.goto(replica.url)
+    expect(page.get_by_role("alert")).to_contain_text("The failover brake is on")
+    expect(page.get_by_role("main")).not_to_contain_text("All is well")
+    page.goto("about:blank")
+    replica.stop()
 
 
 def test_empty_pages_show_commands_and_polling_follows_the_tab_and_the_hub(page, hub):

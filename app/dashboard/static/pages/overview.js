@@ -67,10 +67,11 @@ export function view({ overview }) {
   ];
 }
 
-function verdict({ clusters, placements }) {
+function verdict({ clusters, placements, brake }) {
   const down = clusters.unavailable + clusters.unreachable;
   const short = placements.unsatisfied + placements.misconfigured;
-  if (!down && !short) return clusters.available > 0 && badge("good", "All is well");
+  // The brake comes on after two missed heartbeats, and a cluster is down only after five.
+  if (!down && !short) return !brake && clusters.available > 0 && badge("good", "All is well");
   return [
     down > 0 && badge("bad", `${count(down, "cluster")} down`),
     short > 0 && badge("warn", `${count(short, "placement")} ${short === 1 ? "needs" : "need"} attention`),
