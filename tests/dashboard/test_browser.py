@@ -151,6 +151,9 @@ def test_a_tenant_sees_only_its_own_until_its_token_is_revoked(page, hub):
         visit(page, path, title)
         seen += page.inner_html("main")
     assert "research" in seen and "oregon-1" in seen
+    visit(page, "sets/prod", "prod")
+    others = card(page, "Quota prod").get_by_role("row").last
+    expect(others.locator("td")).to_have_text(["Other namespaces", "68", "216 Gi", "0"])
     assert re.findall("storefront|payments|checkout|monitoring|staging|store-lisbon", seen) == []
 
     hub.call("DELETE", "/berth/v1/tokens/ml")

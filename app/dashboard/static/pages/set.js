@@ -19,6 +19,7 @@ import { href } from "../route.js";
 import { table } from "../table.js";
 import { clusterFilters, clusterTable } from "./clusters.js";
 
+const OTHERS = "Other namespaces";
 const SERIES = 6;
 const MOST_WAITING = 6;
 
@@ -83,13 +84,19 @@ function quotaCard({ name, hard, used, namespaces, namespaceCount }) {
     used: entry.status.used,
     series: index < SERIES ? index : "rest",
   }));
-  const split = (key) => {
-    const parts = rows.slice(0, SERIES).map((row) => ({ ...row, used: row.used[key] }));
-    const rest = amount(used[key]) - parts.reduce((sum, part) => sum + amount(part.used), 0);
-    return rest >= 0.001 ? [...parts, { name: "others", series: "rest", used: rest }] : parts;
+  const othersThan = (some) => {
+    const left = (key) => some.reduce((rest, row) => rest - amount(row.used[key]), amount(used[key]));
+    const rest = keys.map((key) => [key, Math.max(0, Math.round(left(key) * 1000) / 1000)]);
+    return { name: OTHERS, series: "rest", used: Object.fromEntries(rest) };
   };
+  const coloured = rows.slice(0, SERIES);
+  const pieces = [...coloured, othersThan(coloured)];
+  const split = (key) => pieces.map((piece) => ({ ...piece, used: piece.used[key] }));
+  // Those that are not listed, or that the viewer may not see, take their part of the bars too.
+  const unlisted = othersThan(rows);
+  if (Object.values(unlisted.used).some(Boolean)) rows.push(unlisted);
   const columns = [
-    { title: "Namespace", cell: (row) => swatch(row.series, namespaceLink(row.name)) },
+    { title: "Namespace", cell: (row) => swatch(row.series, row === unlisted ? OTHERS : namespaceLink(row.name)) },
     ...keys
       .filter((key) => rows.some((row) => amount(row.used[key])))
       .map((key) => ({ title: key, numeric: true, cell: (row) => quantity(key, row.used[key]) })),
@@ -105,7 +112,7 @@ function quotaCard({ name, hard, used, namespaces, namespaceCount }) {
       ),
     ),
     rows.length > 0 && table(columns, rows, (row) => row.name),
-    namespaceCount > rows.length && note(`and ${count(namespaceCount - rows.length, "namespace")} that use less`),
+    namespaceCount > namespaces.length && note(`${count(namespaceCount, "namespace")} in all`),
   );
 }
 
