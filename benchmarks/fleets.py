@@ -66,3 +66,9 @@ def placement(number: int, variant: str) -> Json:
         constraints = [{"topologyKey": key, "topologyKeyType": "Label"} for key in ("region", "zone")]
         spec["spreadPolicy"] = {"spreadConstraints": constraints}
     return build.placement(f"app-{number}", PICK, team(number), **spec)
+
+
+def edge_placement(name: str, variant: str) -> Json:
+    """Takes every cluster that joins at the edge."""
+    spec = {"demand": DEMAND} if variant == "quota" else {}
+    return build.placement(name, None, team(0), match={"env": "edge"}, **spec)

@@ -28,7 +28,7 @@ from tests.harness import Hub, sql
 
 T = TypeVar("T")
 CONNECTIONS = 8
-PATIENCE = 600
+PATIENCE = 120
 
 
 class Rig:

@@ -27,9 +27,7 @@ def apps(size: int) -> list[str]:
 
 async def schedule(load: Load, size: int, variant: str = "plain") -> float:
     """Creating the placements, until each has its clusters."""
-    await load.each(
-        load.create, (build.placement(name, None, "team-0", match={"env": "edge"}) for name in EDGE)
-    )
+    await load.each(load.create, (fleets.edge_placement(name, variant) for name in EDGE))
     placements = [fleets.placement(number, variant) for number in range(size)]
     return await timed(
         load.each(load.create, placements), load.until(apps(size), lambda held: len(held) == fleets.PICK)
