@@ -1,6 +1,7 @@
 """Runs one placement, and writes its pages and its status together."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from app.model.kinds import DECISION, PLACEMENT
@@ -145,12 +146,13 @@ def _write_pages(
             GROUP_INDEX_LABEL: str(page.group_index),
             GROUP_NAME_LABEL: page.group_name,
         }
-        decisions = [
-            {"clusterName": cluster, "reason": "", "score": scores[cluster]}
-            if cluster in scores
-            else {"clusterName": cluster, "reason": ""}
-            for cluster in page.clusters + passing_through
-        ]
+        clusters = page.clusters + passing_through
+        decisions = list(map(_entry, clusters))
+        if scores:
+            decisions = [
+                {**entry, "score": scores[cluster]} if cluster in scores else entry
+                for cluster, entry in zip(clusters, decisions, strict=True)
+            ]
         body = {
             "apiVersion": DECISION.api_version,
             "kind": DECISION.name,
@@ -158,6 +160,12 @@ def _write_pages(
             "status": {"decisions": decisions},
         }
         tx.put(DECISION, body)
+
+
+@lru_cache(maxsize=32_768)
+def _entry(cluster: str) -> Json:
+    """All pages share it, which saves memory and lets an unchanged page be compared by identity."""
+    return {"clusterName": cluster, "reason": ""}
 
 
 def _status(

@@ -1,5 +1,6 @@
 """Follows the log, marks the placements that each change concerns, and runs them in short slices."""
 
+import asyncio
 import logging
 import math
 import time
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from app import metrics
 from app.controllers.backlog import Backlog, Urgency
+from app.controllers.budgets import Allowance, Rhythm
 from app.controllers.cel_marks import CelWatch
 from app.controllers.marks import KINDS_READ, Marker, Memory
 from app.controllers.outcome import schedule, score_deadline
@@ -21,12 +23,9 @@ from app.store.transaction import Progress, Transaction
 
 logger = logging.getLogger(__name__)
 
-SLICE_SECONDS = 0.01
 SLICE_CHANGES = 200
 SAVE_SECONDS = 1.0
 RETRY_SECONDS = 10.0
-RERANK_SHARE = 0.3
-RERANK_BURST_SECONDS = 5.0
 
 
 async def run(store: Store, leader: str) -> None:
@@ -41,34 +40,18 @@ async def run(store: Store, leader: str) -> None:
         metrics.BACKLOG.set(0)
 
 
-class Allowance:
-    """CPU time for mere re-ranking. Scores that never stop changing would otherwise take the whole core."""
-
-    def __init__(self) -> None:
-        self._spent_until = -math.inf
-
-    def spend(self, seconds: float, now: float) -> None:
-        self._spent_until = max(self._spent_until, now) + seconds / RERANK_SHARE
-
-    @property
-    def resumes_at(self) -> float:
-        return self._spent_until - RERANK_BURST_SECONDS / RERANK_SHARE
-
-    def least(self, now: float) -> Urgency:
-        """The least urgent that may run now."""
-        return Urgency.RERANK if now >= self.resumes_at else Urgency.SHORT
-
-
 class Slice(NamedTuple):
     progress: Progress
     timers: dict[Key, tuple[float, str]]
+    ended: float
+    """By the monotonic clock."""
 
 
 class Scheduler:
     def __init__(self, store: Store, state: State, feed: Feed, cel: CelWatch, progress: Progress) -> None:
         self._store, self._feed, self._cel = store, feed, cel
         self._backlog = Backlog(state.placements.entries)
-        self._allowance = Allowance()
+        self._allowance, self._rhythm = Allowance(), Rhythm()
         self._noticed = progress
         """Every change up to here has made its marks, those that come through CEL too."""
         self._saved = progress
@@ -99,16 +82,23 @@ class Scheduler:
             unsaved = backlog.progress(self._noticed).revision > self._saved.revision
             save_at = self._saved.time + SAVE_SECONDS if unsaved else math.inf
             if backlog.has_work(self._allowance.least(time.monotonic())) or now >= save_at:
-                self._saved, timers = await self._store.write(self._slice, leader=leader)
-                self._set_timers(timers)
-                now = time.time()
-                for mark in backlog.confirm():
-                    metrics.DECISION_LAG.observe(now - mark.at)
+                await self._commit_slice(leader)
             else:
                 wait = min(save_at, self._deadline, self._next_timer) - now
                 if backlog.has_work(Urgency.RERANK):
                     wait = min(wait, self._allowance.resumes_at - time.monotonic())
                 await self._feed.wait(min(wait, SAVE_SECONDS * 5))
+
+    async def _commit_slice(self, leader: str) -> None:
+        self._saved, timers, ended = await self._store.write(self._slice, leader=leader)
+        self._set_timers(timers)
+        now, done = time.time(), self._backlog.confirm()
+        for mark in done:
+            metrics.DECISION_LAG.observe(now - mark.at)
+        if done:
+            self._rhythm.note_commit(time.monotonic() - ended)
+            if not self._backlog:
+                await asyncio.sleep(self._rhythm.gather_seconds)
 
     def _set_timers(self, timers: dict[Key, tuple[float, str]]) -> None:
         self._timers |= timers
@@ -138,7 +128,7 @@ class Scheduler:
         self._notice(tx.state, tx.now)
         timers = {}
         clock, cpu, runs, reranks = time.monotonic(), time.thread_time(), 0, 0
-        deadline, least = clock + SLICE_SECONDS, self._allowance.least(clock)
+        deadline, least = clock + self._rhythm.slice_seconds, self._allowance.least(clock)
         while len(tx.changes) < SLICE_CHANGES and clock < deadline and (taken := backlog.take(least)):
             key, mark = taken
             placement, entry = tx.get(PLACEMENT, *key), placements.entries.get(key)
@@ -165,4 +155,4 @@ class Scheduler:
         if reranks:
             self._allowance.spend((time.thread_time() - cpu) * reranks / runs, clock)
         tx.progress = backlog.progress(self._noticed)
-        return Slice(tx.progress, timers)
+        return Slice(tx.progress, timers, time.monotonic())

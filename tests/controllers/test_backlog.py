@@ -1,7 +1,7 @@
 import pytest
 
 from app.controllers.backlog import Backlog, Mark, Urgency
-from app.controllers.scheduler import RERANK_BURST_SECONDS, RERANK_SHARE, Allowance
+from app.controllers.budgets import RERANK_BURST_SECONDS, RERANK_SHARE, Allowance
 from app.scheduling.placements import Entry
 from app.store.transaction import Progress
 
