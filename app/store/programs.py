@@ -58,6 +58,7 @@ async def fetch_package(package: str, version: str) -> Path:
     # PostgreSQL does not run as root, and the user that it runs as cannot see into root's home.
     cache = Path("/var/cache/berth") if os.geteuid() == 0 else user_cache_path("berth")
     prefix = cache / f"{package}-{version}"
+    umask = os.umask(0o022)  # that user must be able to run what root fetches
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with (cache / f"{prefix.name}.lock").open("w") as lock:
@@ -74,4 +75,6 @@ async def fetch_package(package: str, version: str) -> Path:
         raise CannotStart(
             f"cannot fetch {package} {version}: {fault}. Install it and put it on PATH"
         ) from fault
+    finally:
+        os.umask(umask)
     return prefix / "bin"
