@@ -103,8 +103,10 @@ def _within_yaml(text: str) -> str:
 def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     """The line to show, and what is wrong there."""
     number = error.problem_mark.line + 1 if error.problem_mark else 1
-    # The parser notices a key whose colon or space is no real one only a line or two later.
+    # The parser notices a // comment, or a colon or space that is no real one, only a line or two later.
     for near in range(max(1, number - 2), min(number, len(lines)) + 1):
+        if lines[near - 1].lstrip().startswith("//"):
+            return near, "a comment starts with #, not //"
         if odd := _LOOKALIKES.search(lines[near - 1].partition("#")[0]):
             character = f"U+{ord(odd[0]):04X} ({unicodedata.name(odd[0]).lower()})"
             return near, f"this line has {character} where YAML needs the plain character; type it again"
@@ -116,8 +118,6 @@ def _problem_on(line: str, error: yaml.MarkedYAMLError) -> str:
         return "YAML is indented with spaces, and this line has a tab"
     if line.startswith("```"):
         return "this is a Markdown fence; remove the lines that start with ```"
-    if line.lstrip().startswith("//"):
-        return "a comment starts with #, not //"
     if "{{" in line:
         return "this is a template, with {{ }}; render it first"
     begun = error.context_mark
