@@ -59,7 +59,7 @@ def send_files(
 def post(manifests: list[Manifest], path: str, request: Json, *, dry_run: bool = False) -> Any:
     """A refusal names the file and the line."""
     try:
-        return connect().request("POST", path, request, patience=None, dryRun="All" if dry_run else None)
+        return connect().request("POST", path, request, patience=None, dry_run=dry_run)
     except HubError as error:
         if "message" not in error.status:
             raise

@@ -6,21 +6,15 @@ import typer
 
 from app.cli.connection import connect
 from app.cli.create import report
-from app.cli.options import DryRun, Format, Namespace, PlacementName
+from app.cli.options import DryRun, Format, Namespace
+from app.cli.targets import OnePlacement, one_placement
 from app.model.kinds import AUTOSCALER, PLACEMENT
+from app.model.names import DEFAULT_NAMESPACE
 from app.model.objects import Json
 
-autoscale = typer.Typer(no_args_is_help=True)
 
-
-@autoscale.callback()
-def _group() -> None:
-    """Let load set how many clusters a placement wants."""
-
-
-@autoscale.command("placement")
-def autoscale_placement(
-    placement: PlacementName,
+def autoscale(
+    arguments: OnePlacement,
     most: Annotated[int, typer.Option("--max", metavar="N", help="The most clusters.")],
     least: Annotated[
         int | None, typer.Option("--min", metavar="N", help="The fewest; 1 unless given.")
@@ -40,12 +34,12 @@ def autoscale_placement(
         str | None,
         typer.Option("--name", metavar="NAME", help="The autoscaler's name, if not the placement's."),
     ] = None,
-    namespace: Namespace = "default",
+    namespace: Namespace = DEFAULT_NAMESPACE,
     dry_run: DryRun = False,
     format: Format = None,
 ) -> None:
     """Create an autoscaler for a placement. With no target given, it aims for 80% of requests.cpu."""
-    client = connect()
+    placement, client = one_placement(arguments), connect()
     client.get(PLACEMENT, placement, namespace)
     spec: Json = {
         "scaleTargetRef": {"apiVersion": PLACEMENT.api_version, "kind": PLACEMENT.name, "name": placement},

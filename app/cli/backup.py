@@ -1,4 +1,4 @@
-"""`berth backup` and `berth restore`. They go to the database itself, so they need no hub and no token."""
+"""`berth backup` and `berth restore`."""
 
 import os
 import sys
@@ -10,9 +10,8 @@ from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from app.cli import output
+from app.cli.database import DatabaseUrl, DataDir, on_database
 from app.cli.errors import Failure
-from app.cli.serve import DatabaseUrl, DataDir
-from app.client.kubeconfig import default_data_dir
 
 if TYPE_CHECKING:
     from app.store.database import Database
@@ -31,7 +30,7 @@ def backup(
     if file == "-" and sys.stdout.isatty():
         raise Failure("a backup is binary; name a file, or redirect the output")
     with nullcontext(sys.stdout.buffer) if file == "-" else _replacing(Path(file)) as target:
-        count = _on_database(data_dir, database_url, lambda database: back_up(database, target))
+        count = _with_database(data_dir, database_url, lambda database: back_up(database, target))
     output.note(f"Backed up {count} objects.")
 
 
@@ -55,11 +54,11 @@ def restore(
     if already_loaded == (file is not None):
         raise typer.BadParameter("give either a file or --already-loaded")
     if file is None:
-        _on_database(data_dir, database_url, backup.mark_restored)
+        _with_database(data_dir, database_url, backup.mark_restored)
         output.note("Every older watch will get 410. Start the hub.")
         return
     with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
-        count = _on_database(
+        count = _with_database(
             data_dir,
             database_url,
             lambda database: backup.restore(database, source, replace=replace),
@@ -85,25 +84,16 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             Path(draft.name).unlink(missing_ok=True)
 
 
-def _on_database(
+def _with_database(
     data_dir: Path | None, url: str | None, act: Callable[["Database"], Awaitable[T]], *, create: bool = False
 ) -> T:
-    import asyncio
+    from app.store.database import Database
 
-    from app.server.reach import reach_database
-    from app.store.database import FAULTS, CannotStart, Database, describe
+    async def opened(url: str) -> T:
+        database = Database(url)
+        try:
+            return await act(database)
+        finally:
+            await database.close()
 
-    async def run() -> T:
-        async with reach_database(data_dir or default_data_dir(), url, create=create) as reached:
-            database = Database(reached)
-            try:
-                return await act(database)
-            finally:
-                await database.close()
-
-    try:
-        return asyncio.run(run())
-    except CannotStart as error:
-        raise Failure(str(error)) from None
-    except (*FAULTS, ValueError) as fault:
-        raise Failure(f"stopped, with nothing changed: {describe(fault)}") from None
+    return on_database(data_dir, url, opened, create=create)

@@ -1,6 +1,6 @@
 """`berth create`, and its commands for clusters, sets and namespaces."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import typer
 
@@ -27,6 +27,9 @@ class Create(LazyGroup):
         }
     }
 
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return super().get_command(ctx, "namespace" if cmd_name == "ns" else cmd_name)
+
 
 create = typer.Typer(cls=Create, invoke_without_command=True, no_args_is_help=True)
 
@@ -41,19 +44,20 @@ def from_files(
     namespace: MaybeNamespace = None,
     recursive: Recursive = False,
     dry_run: DryRun = False,
+    format: Format = None,
 ) -> None:
     """Create an object from flags, or with -f all the objects in files, none of which may exist."""
     if ctx.invoked_subcommand:
         if files or recursive:
             raise Failure(f"`create {ctx.invoked_subcommand}` takes no -f", "Use `berth create -f FILE`.")
-        given = {"namespace": namespace, "dry_run": dry_run}
+        given = {"namespace": namespace, "dry_run": dry_run, "format": format}
         ctx.default_map = {ctx.invoked_subcommand: {name: value for name, value in given.items() if value}}
         return
     if not files:
         raise Failure("say what to create", "See `berth create --help`.")
     from app.cli.apply import send_files
 
-    send_files(files, namespace, recursive=recursive, dry_run=dry_run, create_only=True)
+    send_files(files, namespace, recursive=recursive, dry_run=dry_run, create_only=True, format=format)
 
 
 def report(kind: Kind, body: Json, verb: str, dry_run: bool, format: str | None = None) -> None:
@@ -88,7 +92,8 @@ def cluster(
         from app.cli.clustersets import exclusive_set
 
         exclusive_set(client, clusterset)
-        metadata["labels"][SET_LABEL] = clusterset
+        if metadata["labels"].setdefault(SET_LABEL, clusterset) != clusterset:
+            raise Failure("--labels and --clusterset name different sets")
     spec: Json = {"hubAcceptsClient": accept}
     if url is not None:
         spec["managedClusterClientConfigs"] = [{"url": url}]
@@ -103,7 +108,7 @@ def cluster(
     if status:
         # This route takes the cluster and its status in one write.
         request = {"items": [{**body, "status": status}], "createOnly": True, "returnObjects": True}
-        answer = client.request("POST", "/berth/v1/apply", request, dryRun="All" if dry_run else None)
+        answer = client.request("POST", "/berth/v1/apply", request, dry_run=dry_run)
         created = answer["items"][0]["object"]
     else:
         created = client.create(CLUSTER, body, dry_run=dry_run)

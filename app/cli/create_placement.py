@@ -57,8 +57,9 @@ def create_placement(
 ) -> None:
     """Ask for clusters."""
     if count == 0:
-        advice = "Leave --count out for every cluster, or use `berth scale --count 0` for none."
-        raise Failure("--count 0 means every cluster to clusteradm, and none in a placement", advice)
+        output.warn(
+            "--count 0 selects no cluster, unlike in clusteradm; for every cluster, leave --count out"
+        )
     if strict_spread and not spread:
         raise Failure("--strict-spread needs --spread")
     client = connect()
@@ -80,7 +81,7 @@ def create_placement(
         "demand": wanted,
         "priority": priority,
     }
-    spec = {field: value for field, value in fields.items() if value}
+    spec = {field: value for field, value in fields.items() if value or value == 0}
     for each in listed(clustersets):
         _require_binding(client, each, namespace)
 

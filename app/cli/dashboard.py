@@ -1,14 +1,11 @@
 """`berth dashboard`."""
 
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
 from app.cli import output
 from app.cli.connection import connect
-
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def dashboard(
@@ -22,7 +19,7 @@ def dashboard(
     answer = client.request("POST", "/berth/v1/sign-in-codes")
     server = client.credentials.server
     # On the hub's own machine the plain port is as safe, and spares the browser's warning about the certificate.
-    local = server.startswith("https") and urlsplit(server).hostname in LOOPBACK and answer.get("plainUrl")
+    local = server.startswith("https") and client.credentials.is_local and answer.get("plainUrl")
     link = f"{(url or local or server).rstrip('/')}/#code={answer['code']}"
     output.note(f"This link works once, within {answer['expiresIn'] // 60} minutes:")
     output.say(link)

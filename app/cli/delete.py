@@ -53,12 +53,13 @@ def delete(
         except HubError as error:
             if not (error.code == 404 and ignore_not_found):
                 raise
-    found = sorted(unique.values(), key=lambda each: -KINDS.index(each.kind))
+    found = list(unique.values())
     if not (found or ignore_not_found):
         output.note("None found.")
     with output.progress(f"Checking {output.counted(len(found), 'object')}"):
         for each in found:
             client.delete(each.kind, each.name, each.namespace, dry_run=True)
+    found.sort(key=lambda each: -KINDS.index(each.kind))  # what depends on others goes first
     if not force:
         _refuse_bound_sets(client, found)
     for each in found:

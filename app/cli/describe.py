@@ -188,9 +188,14 @@ def _namespace(client: Client, found: Found) -> None:
     )
 
 
+def _event(client: Client, found: Found) -> None:
+    _head(found, *((column.name, column.cell(found.body)) for column in kinds.EVENT.columns))
+
+
 _DESCRIBERS: dict[Kind, Callable[[Client, Found], None]] = {
     kinds.CLUSTER: _cluster,
     kinds.CLUSTER_SET: _cluster_set,
     kinds.PLACEMENT: _placement,
     kinds.NAMESPACE: _namespace,
+    kinds.EVENT: _event,
 }

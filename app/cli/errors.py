@@ -21,6 +21,7 @@ _ADVICE_WHEN_MISSING = {
     "namespaces": "Create it with `berth create namespace {name}`, or see `berth get namespaces`.",
     "managedclustersets": "See `berth get clustersets`, or create it with `berth create clusterset {name}`.",
     "managedclusters": "See `berth get clusters`.",
+    "tokens": "See `berth token list`.",
     "placements": "See `berth get placements -A`, and give the namespace with -n.",
 }
 
@@ -34,8 +35,8 @@ def advice_for(error: HubError) -> str:
         return "Start it with `berth serve`, or point at another with --kubeconfig, or --server and --token."
     if error.code == 404 and (kind := dig(error.status, "details", "kind")):
         name = str(dig(error.status, "details", "name"))
-        advice = "See `berth get {kind} -A`."
-        if not subdomain_problem(name):
-            advice = _ADVICE_WHEN_MISSING.get(kind, advice)
-        return "See `berth token list`." if kind == "tokens" else advice.format(kind=kind, name=name)
+        advice = _ADVICE_WHEN_MISSING.get(kind, "See `berth get {kind} -A`.")
+        if "{name}" in advice and subdomain_problem(name):
+            advice = "See `berth get {kind}`."
+        return advice.format(kind=kind, name=name)
     return _ADVICE_BY_CODE.get(error.code, "")

@@ -14,10 +14,10 @@ from app.cli.connection import connect
 from app.cli.errors import Failure
 from app.cli.options import AllNamespaces, Namespace, Selector
 from app.cli.tables import JOINS, key_of, layout_of, members_text
-from app.cli.targets import QUOTAS, Found, Objects, Target, find, targets_of
+from app.cli.targets import QUOTAS, Objects, Target, find, targets_of
 from app.client.hub import Client, collection_path
 from app.client.watch import events
-from app.model.kinds import CLUSTER, CLUSTER_SET, PLACEMENT, SERVED, Kind
+from app.model.kinds import CLUSTER, CLUSTER_SET, PLACEMENT, Kind
 from app.model.names import DEFAULT_NAMESPACE, SET_LABEL
 from app.model.objects import Json, Key
 
@@ -54,7 +54,7 @@ class Printer:
             return
         for body in bodies:
             if self.format == "name":
-                output.say(str(Found(SERVED[body["kind"]], body)))
+                output.say(f"{body['kind'].lower()}/{body['metadata']['name']}")
                 continue
             if self.format == "yaml":
                 output.say("---")
@@ -79,8 +79,8 @@ def get(
 ) -> None:
     """List objects, or watch them.
 
-    The kinds are clusters, clustersets, bindings, placements, decisions, scores, quotas, autoscalers and
-    namespaces. kubectl's names for them work too.
+    The kinds are clusters, clustersets, bindings, placements, decisions, scores, quotas, autoscalers,
+    namespaces and events. kubectl's names for them work too.
     """
     targets, client = targets_of(arguments), connect()
     namespace = "" if all_namespaces else namespace

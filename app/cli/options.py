@@ -9,7 +9,7 @@ from app.cli.completion import names_of
 from app.cli.connection import default_namespace
 from app.cli.errors import Failure
 from app.model.errors import quoted
-from app.model.kinds import CLUSTER_SET, NAMESPACE, PLACEMENT
+from app.model.kinds import CLUSTER_SET, NAMESPACE
 from app.model.times import parse_duration
 
 
@@ -50,7 +50,6 @@ Format = Annotated[
 ]
 
 SetName = Annotated[str, typer.Argument(metavar="SET", autocompletion=names_of(CLUSTER_SET))]
-PlacementName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=names_of(PLACEMENT))]
 
 
 def listed(values: Iterable[str] | None) -> list[str]:

@@ -108,7 +108,7 @@ def rebalance(
 ) -> None:
     """Choose a placement's clusters once with no preference for those that it has."""
     name = one_placement(arguments)
-    answer = connect().request("POST", route(name, namespace, "rebalance"), dryRun="All" if dry_run else None)
+    answer = connect().request("POST", route(name, namespace, "rebalance"), dry_run=dry_run)
     moves = [f"{verb} {output.shortened(answer[verb])}" for verb in ("gains", "loses") if answer[verb]]
     output.done(f"placement/{name} {'rebalanced: ' + '; '.join(moves) if moves else 'unchanged'}", dry_run)
 

@@ -5,16 +5,18 @@ from typing import Annotated
 import typer
 
 from app.cli import output
-from app.cli.connection import connect
+from app.cli.connection import connect, default_namespace
 from app.cli.create import Name, report
 from app.cli.errors import Failure
 from app.cli.files import read_files
 from app.cli.options import DryRun, Files, Format, MaybeNamespace, Recursive, pairs
-from app.cli.selectors import label_selector
-from app.client.hub import Client, HubError
-from app.model.kinds import CLUSTER_RESOURCE_QUOTA, CLUSTER_SET, RESOURCE_QUOTA, SET_QUOTA, Kind
+from app.cli.selectors import label_selector, selector_text
+from app.cli.tables import pairs_text, quota_total
+from app.client.errors import HubError
+from app.client.hub import Client
+from app.model.kinds import CLUSTER_RESOURCE_QUOTA, CLUSTER_SET, NAMESPACE, RESOURCE_QUOTA, SET_QUOTA, Kind
 from app.model.manifests import located
-from app.model.names import DEFAULT_NAMESPACE, NAMESPACE_NAME_LABEL
+from app.model.names import NAMESPACE_NAME_LABEL
 from app.model.objects import Json, dig
 from app.model.quantity import parse_quantity
 
@@ -48,18 +50,20 @@ def create_quota(
     client = connect()
     metadata = {"name": name}
     if clusterset is not None:
-        client.get(CLUSTER_SET, clusterset)  # A quota on a misspelt set would limit nothing.
+        # A quota on a misspelt set or namespace would limit nothing.
+        client.get(CLUSTER_SET, clusterset)
         if namespace is not None:
+            client.get(NAMESPACE, namespace)
             selector = {"matchLabels": {NAMESPACE_NAME_LABEL: namespace}}
         share = {} if selector is None else {"namespaceSelector": selector}
         kind, spec = SET_QUOTA, {"clusterSet": clusterset, **share, **limits}
     elif selector is not None:
         kind, spec = CLUSTER_RESOURCE_QUOTA, {"selector": {"labels": selector}, "quota": limits}
     else:
-        kind, spec, metadata["namespace"] = RESOURCE_QUOTA, limits, namespace or DEFAULT_NAMESPACE
+        kind, spec, metadata["namespace"] = RESOURCE_QUOTA, limits, namespace or default_namespace()
     created = client.create(kind, {"metadata": metadata, "spec": spec}, dry_run=dry_run)
     report(kind, created, "created", dry_run, format)
-    _warn_of_excess(_total(created))
+    _warn_of_excess(quota_total(created))
 
 
 def footprint(files: Files, recursive: Recursive = False, format: Format = None) -> None:
@@ -77,8 +81,7 @@ def demand_from_files(client: Client, sources: list[str]) -> dict[str, str]:
 
 
 def describe_quota(client: Client, kind: Kind, body: Json) -> None:
-    metadata, spec, total = body["metadata"], body["spec"], _total(body)
-    annotations = dig(spec, "selector", "annotations") or {}
+    metadata, spec, total = body["metadata"], body["spec"], quota_total(body)
     output.fields(
         [
             ("Name", metadata["name"]),
@@ -87,9 +90,9 @@ def describe_quota(client: Client, kind: Kind, body: Json) -> None:
             ("Cluster set", spec.get("clusterSet")),
             (
                 "Namespace labels",
-                _terms(spec.get("namespaceSelector") or dig(spec, "selector", "labels") or {}),
+                selector_text(spec.get("namespaceSelector") or dig(spec, "selector", "labels")),
             ),
-            ("Namespace annotations", [f"{key}={value}" for key, value in annotations.items()]),
+            ("Namespace annotations", pairs_text(dig(spec, "selector", "annotations"))),
         ]
     )
     rows = [(key, total["used"][key], limit) for key, limit in total["hard"].items()]
@@ -123,21 +126,9 @@ def _footprint(client: Client, sources: list[str], *, recursive: bool = False) -
     return answer
 
 
-def _total(quota: Json) -> Json:
-    total: Json = quota["status"].get("total", quota["status"])
-    return total
-
-
 def _warn_of_excess(total: Json) -> None:
     for key, limit in total["hard"].items():
         if parse_quantity(used := total["used"][key]) > parse_quantity(limit):
             output.warn(
                 f"{key} is at {used}, above the limit of {limit}; that stops growth and evicts nothing"
             )
-
-
-def _terms(selector: Json) -> list[str]:
-    return [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()] + [
-        f"{each['key']} {each['operator']} {','.join(each.get('values', ()))}"
-        for each in selector.get("matchExpressions", ())
-    ]

@@ -28,15 +28,11 @@ def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> 
     return typer.Option(f"--{name}", envvar=variable, help=help, metavar=metavar, **settings)
 
 
-DataDir = Annotated[Path | None, _flag("data-dir", "Where the hub keeps its files.", "FOLDER")]
-DatabaseUrl = Annotated[
-    str | None, _flag("database-url", "Use this PostgreSQL instead of a private one.", "URL")
-]
-
-
 def serve(
-    data_dir: DataDir = None,
-    database_url: DatabaseUrl = None,
+    data_dir: Annotated[Path | None, _flag("data-dir", "Where the hub keeps its files.", "FOLDER")] = None,
+    database_url: Annotated[
+        str | None, _flag("database-url", "Use this PostgreSQL instead of a private one.", "URL")
+    ] = None,
     host: Annotated[str, _flag("host", "The address of the TLS port.", "ADDRESS")] = "127.0.0.1",
     tls_port: Annotated[int, _flag("tls-port", "For kubectl and the CLI.", "PORT", min=0, max=65535)] = 8443,
     plain_host: Annotated[

@@ -1,7 +1,7 @@
 """The columns of `berth get`. A kind that has none here gets those that the hub gives kubectl."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.cli import output
 from app.cli.selectors import selector_text
@@ -59,8 +59,11 @@ def _resource(name: str) -> Cell:
     return lambda body: dig(body, "status", "capacity", name) or dig(body, "status", "allocatable", name)
 
 
-def _age(body: Json) -> str:
-    return output.age(body["metadata"].get("creationTimestamp"))
+def _since(moment: Callable[[Json], Any]) -> Cell:
+    return lambda body: output.age(moment(body))
+
+
+_age = _since(_at("metadata", "creationTimestamp"))
 
 
 def pairs_text(pairs: Json | None) -> list[str]:
@@ -89,8 +92,13 @@ def _covers(quota: Json) -> str:
     return f"namespaces {','.join(filter(None, terms))}"
 
 
+def quota_total(quota: Json) -> Json:
+    """Its `hard` and `used`, whichever kind it is."""
+    return dig(quota, "status", "total") or quota.get("status") or {}
+
+
 def _usage(quota: Json) -> str:
-    status = dig(quota, "status", "total") or quota.get("status") or {}
+    status = quota_total(quota)
     return ", ".join(
         f"{key}: {dig(status, 'used', key) or 0}/{hard}"
         for key, hard in sorted(status.get("hard", {}).items())
@@ -150,7 +158,7 @@ _WIDE: dict[Kind, dict[str, Cell]] = {
 
 def layout_of(kind: Kind, *, wide: bool, show_labels: bool) -> Layout:
     layout = _LAYOUTS.get(kind) or Layout(
-        {each.name.upper(): _age if each.type == "date" else each.cell for each in kind.columns}
+        {each.name.upper(): _since(each.cell) if each.type == "date" else each.cell for each in kind.columns}
     )
     if wide:
         layout = layout._replace(columns=layout.columns | _WIDE.get(kind, {}))

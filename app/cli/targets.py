@@ -31,7 +31,7 @@ _NICKNAMES = {
 }
 KINDS_BY_WORD: dict[str, tuple[Kind, ...]] = {
     word: (kind,)
-    for kind in KINDS
+    for kind in (*KINDS, kinds.EVENT)
     for word in (
         kind.plural,
         kind.singular,

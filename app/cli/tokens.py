@@ -1,17 +1,15 @@
 """`berth token`."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from app.cli import output
 from app.cli.connection import connect
+from app.cli.database import DatabaseUrl, DataDir, on_database
 from app.cli.errors import Failure
 from app.cli.options import DryRun, Format, listed
-from app.model.objects import Json
 
 PATH = "/berth/v1/tokens"
 
@@ -38,15 +36,14 @@ def create(
         bool,
         typer.Option("--direct", help="Write to the hub's database. It needs no token and no running hub."),
     ] = False,
-    data_dir: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The hub's data folder. Implies --direct.")
-    ] = None,
-    database_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The hub's database. Implies --direct.")
-    ] = None,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Create a token, and print it. It cannot be shown again."""
+    """Create a token, and print it. It cannot be shown again.
+
+    --data-dir and --database-url imply --direct.
+    """
     from app.client.kubeconfig import kubeconfig_text
 
     given = {"namespaces": listed(namespaces) or None, "cluster": cluster, "expiresIn": expires_in}
@@ -59,10 +56,12 @@ def create(
         if format == "kubeconfig":
             advice = "Make an admin token without -o, then use it with --token to make the kubeconfig."
             raise Failure("the database does not know the hub's address, which a kubeconfig needs", advice)
-        made = _create_directly(request, data_dir, database_url, dry_run)
+        from app.server.tokens import mint_directly
+
+        made = on_database(data_dir, database_url, lambda url: mint_directly(request, url, dry_run=dry_run))
     else:
         client = connect()
-        made = client.request("POST", PATH, request, dryRun="All" if dry_run else None)
+        made = client.request("POST", PATH, request, dry_run=dry_run)
     if dry_run:
         output.done(f"token/{name} created", dry_run)
     elif format == "kubeconfig":
@@ -79,23 +78,6 @@ def create(
     else:
         output.note(f"token/{name} created. Keep it now: it cannot be shown again.")
         output.say(made["token"])
-
-
-def _create_directly(request: Json, data_dir: Path | None, database_url: str | None, dry_run: bool) -> Json:
-    import asyncio
-
-    from app.client.kubeconfig import default_data_dir
-    from app.server.tokens import mint_directly
-    from app.store.database import CannotStart
-
-    # A flag outranks both variables, so that it never mints in another hub's database.
-    if not (data_dir or database_url):
-        database_url = os.environ.get("BERTH_DATABASE_URL")
-    folder = data_dir or Path(os.environ.get("BERTH_DATA_DIR") or default_data_dir())
-    try:
-        return asyncio.run(mint_directly(request, folder, database_url, dry_run=dry_run))
-    except CannotStart as error:
-        raise Failure(str(error)) from None
 
 
 @token.command("list")
@@ -120,13 +102,7 @@ def list_tokens(format: Format = None) -> None:
 @token.command()
 def revoke(name: Annotated[str, typer.Argument(metavar="NAME")], dry_run: DryRun = False) -> None:
     """Revoke a token at once. Its watches and dashboard sessions end."""
-    from app.client.errors import HubError
     from app.client.hub import segment
 
-    try:
-        connect().request("DELETE", f"{PATH}/{segment(name)}", dryRun="All" if dry_run else None)
-    except HubError as error:
-        if error.code == 404:
-            raise Failure(str(error), "See `berth token list`.") from None
-        raise
+    connect().request("DELETE", f"{PATH}/{segment(name)}", dry_run=dry_run)
     output.done(f"token/{name} revoked", dry_run)

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import httpx
 
@@ -16,7 +16,6 @@ from app.model.kinds import Kind
 from app.model.objects import Json
 
 PATIENCE = 60
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def segment(name: str) -> str:
@@ -39,21 +38,34 @@ class Client:
         self, credentials: Credentials, on_warning: Callable[[str], None] = lambda text: None
     ) -> None:
         self.credentials, self._on_warning = credentials, on_warning
-        self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {credentials.token}"},
-            verify=ssl.create_default_context(cadata=credentials.authority),
-            timeout=httpx.Timeout(PATIENCE, connect=10),
-            # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=urlsplit(credentials.server).hostname not in _LOOPBACK,
-        )
+        trusted = ssl.create_default_context(cadata=credentials.authority)
+        try:
+            self._http = httpx.Client(
+                headers={"Authorization": f"Bearer {credentials.token}"},
+                verify=trusted,
+                # A proxy from the environment cannot reach this machine's loopback.
+                trust_env=not credentials.is_local,
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise HubError(
+                f"cannot use the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY: {error}", 400
+            ) from None
 
     def close(self) -> None:
         self._http.close()
 
     def request(
-        self, method: str, path: str, body: Any = None, *, patience: float | None = PATIENCE, **query: Any
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        patience: float | None = PATIENCE,
+        dry_run: bool = False,
+        **query: Any,
     ) -> Any:
-        """A PATCH is a merge patch. Query parameters that are None are left out."""
+        """Query parameters that are None are left out."""
+        query["dryRun"] = "All" if dry_run else None
         with self._send(method, path, body, patience, query) as response:
             return self._json(response)
 
@@ -69,14 +81,13 @@ class Client:
     def _send(
         self, method: str, path: str, body: Any, patience: float | None, query: Json
     ) -> Iterator[httpx.Response]:
-        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             with self._http.stream(
                 method,
                 self.credentials.server.rstrip("/") + path,
                 content=None if body is None else json.dumps(body, separators=(",", ":")),
                 params={name: value for name, value in query.items() if value is not None} or None,
-                headers={} if body is None else {"Content-Type": media_type},
+                headers={} if body is None else {"Content-Type": "application/json"},
                 timeout=httpx.Timeout(patience, connect=10),
             ) as response:
                 for warning in response.headers.get_list("warning"):
@@ -117,24 +128,15 @@ class Client:
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         path = collection_path(kind, body["metadata"].get("namespace", ""))
         body = {"apiVersion": kind.api_version, "kind": kind.name, **body}
-        created: Json = self.request("POST", path, body, **_write_options(dry_run))
+        created: Json = self.request("POST", path, body, dry_run=dry_run, fieldValidation="Strict")
         return created
 
     def replace(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         path = object_path(kind, body["metadata"]["name"], body["metadata"].get("namespace", ""))
-        replaced: Json = self.request("PUT", path, body, **_write_options(dry_run))
+        replaced: Json = self.request("PUT", path, body, dry_run=dry_run, fieldValidation="Strict")
         return replaced
-
-    def patch(self, kind: Kind, name: str, namespace: str, patch: Json, *, dry_run: bool = False) -> Json:
-        path = object_path(kind, name, namespace)
-        patched: Json = self.request("PATCH", path, patch, **_write_options(dry_run))
-        return patched
 
     def delete(self, kind: Kind, name: str, namespace: str = "", *, dry_run: bool = False) -> Json:
         path = object_path(kind, name, namespace)
-        answer: Json = self.request("DELETE", path, dryRun="All" if dry_run else None)
+        answer: Json = self.request("DELETE", path, dry_run=dry_run)
         return answer
-
-
-def _write_options(dry_run: bool) -> Json:
-    return {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict"}

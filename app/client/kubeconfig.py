@@ -4,6 +4,7 @@ import base64
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -24,6 +25,10 @@ class Credentials:
     """In PEM. None trusts the system's authorities."""
     namespace: str | None = None
     """For commands that are given none."""
+
+    @property
+    def is_local(self) -> bool:
+        return urlsplit(self.server).hostname in ("127.0.0.1", "::1", "localhost")
 
 
 def kubeconfig_text(credentials: Credentials, user: str = "admin", namespace: str | None = None) -> str:

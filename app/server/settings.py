@@ -1,3 +1,5 @@
+"""What `berth serve` was told."""
+
 from dataclasses import dataclass
 from pathlib import Path
 

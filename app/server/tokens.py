@@ -1,20 +1,14 @@
 """The way back in for an operator who has the data folder or the database, but no token."""
 
-from pathlib import Path
-
 from app.admission import rules, tokens
 from app.model.objects import Json
 from app.model.options import HubOptions
 from app.model.token import token_request
-from app.server.reach import reach_database
 from app.store.store import Store
 
 
-async def mint_directly(request: Json, data_dir: Path, database_url: str | None, *, dry_run: bool) -> Json:
+async def mint_directly(request: Json, url: str, *, dry_run: bool) -> Json:
     """It writes as one more replica would, so running hubs know the token at once."""
     checked = token_request(request)
-    async with (
-        reach_database(data_dir, database_url) as url,
-        Store(url, HubOptions(), rules.settle).open() as store,
-    ):
+    async with Store(url, HubOptions(), rules.settle).open() as store:
         return await store.write(lambda tx: tokens.create(tx, checked), dry_run=dry_run)

@@ -46,7 +46,7 @@ def test_the_manuals_first_example(shared_hub):
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     for line in manual.split("```")[1].splitlines()[1:]:
         result = run(shared_hub, line.removeprefix("berth "))
-    assert result.stdout.split()[-1] == "oslo"
+    assert result.stdout.split()[-1] == "bergen"
 
 
 def test_get_clusters_has_clusteradms_columns_with_empty_cells_blank(shared_hub, team):
@@ -140,6 +140,12 @@ def test_create_placement_turns_flags_into_a_spec(shared_hub, team):
     shared_hub.expect("p", [f"{team}-a", f"{team}-b"], team)
 
 
+def test_a_count_of_zero_is_sent_as_given_with_a_warning(shared_hub):
+    result = run(shared_hub, "create placement p --count 0 --dry-run -o json")
+    assert json.loads(result.stdout)["spec"]["numberOfClusters"] == 0
+    assert "unlike in clusteradm" in result.stderr
+
+
 def test_no_dry_run_stores_anything(shared_hub, team):
     run(shared_hub, f"create cluster {team}-new --no-accept")
     run(shared_hub, f"create placement p -n {team} --count 1")
@@ -148,13 +154,14 @@ def test_no_dry_run_stores_anything(shared_hub, team):
     before = shared_hub.call("GET", CLUSTER.path())["metadata"]["resourceVersion"]
     for line in (
         "create cluster dry --allocatable cpu=1",
-        "create --dry-run namespace dry --labels a=b",
+        "create --dry-run ns dry --labels a=b",
         "create clusterset dry",
         f"create placement p -n {team} --overwrite",
         f"accept --clusters {team}-new",
         f"label clusters -l team={team} a=b",
         f"taint cluster {team}-a a:NoSelect",
         f"scale placement p -n {team} --count 3",
+        f"autoscale placement/p -n {team} --max 3",
         f"rebalance placement p -n {team}",
         f"clusterset set default --clusters {team}-a",
         f"clusterset bind default -n {team}",
@@ -201,7 +208,9 @@ def test_a_mistake_changes_nothing(shared_hub, team):
         ("create placement p --clustersets typo", "berth clusterset bind typo"),
         ("create placement p -n typo", "berth create namespace typo"),
         ("create placement p -l ''", "--selector is empty"),
-        ("create placement p --count 0", "Leave --count out"),
+        (f"create cluster new --clusterset {team} --labels {SET_LABEL}=default", "different sets"),
+        (f"create quota q --clusterset {team} -n typo --hard cpu=1", "berth create namespace typo"),
+        ("token revoke typo", "berth token list"),
         ("create placement p --count -1", "spec.numberOfClusters"),
         ("get placements -n typo", "berth create namespace typo"),
         ("get clustres", "Did you mean clusters?"),
@@ -242,6 +251,9 @@ def test_drain_shows_the_moves_and_stops_if_a_placement_would_be_short(shared_hu
     assert "NotAllDecisionsScheduled" in refusal(shared_hub, f"wait placement two -n {team} --timeout 0")
     latest = rows(shared_hub, f"history placement one -n {team}")[0]
     assert (latest["GAINED"], latest["LOST"]) == (c, a) and "berth.dev/drain" in latest["CAUSE"]
+    assert any(c in row["MESSAGE"] for row in rows(shared_hub, f"get events -n {team}"))
+    assert f"gained {c}" in run(shared_hub, f"describe events -n {team}").stdout
+    assert "not allowed" in refusal(shared_hub, f"delete events --all -n {team}")
     assert "berth.dev/drain" in run(shared_hub, f"explain placement two -n {team} --cluster {a}").stdout
     run(shared_hub, f"uncordon {a}")
     run(shared_hub, f"wait placement two -n {team}")
@@ -307,8 +319,20 @@ def test_connection_faults_say_what_to_do(shared_hub):
     assert "--certificate-authority" in refusal(
         None, f"get ns --server {shared_hub.credentials.server} --token t"
     )
+    proxied = closed.replace("127.0.0.1", "127.0.0.2")
+    assert "cannot use the proxy" in refusal(
+        None, f"get ns --server {proxied} --token t", all_proxy="gopher://127.0.0.1", no_proxy=""
+    )
     assert "is not an address" in refusal(None, "get clusters --server hub:8443 --token t")
     assert "is not a kubeconfig" in refusal(None, f"get clusters --kubeconfig {__file__}")
+
+
+def test_what_is_created_goes_to_the_kubeconfigs_namespace(shared_hub, team, tmp_path):
+    (tmp_path / "config").write_text(kubeconfig_text(shared_hub.credentials, namespace=team))
+    for line in ("quota q --hard cpu=1", "placement p", "-f -"):
+        flags = f"--kubeconfig {tmp_path}/config --dry-run -o json"
+        made = json.loads(run(None, f"create {line} {flags}", documents(build.placement("p", 1, ""))).stdout)
+        assert made.get("items", [made])[0]["metadata"]["namespace"] == team
 
 
 def test_a_tenant_works_in_its_kubeconfigs_namespace_and_nowhere_else(shared_hub, team, tmp_path):

@@ -56,7 +56,7 @@ FIELDS = {
         bad=[0, -1, 11],
     ),
     "count": Field(
-        "create placement {name} --count={value}", placement, good=[1, 2**31 - 1], bad=[-1, 2**31]
+        "create placement {name} --count={value}", placement, good=[1, 0, 2**31 - 1], bad=[-1, 2**31]
     ),
     "demand": Field(
         "create placement {name} --demand=cpu={value}",

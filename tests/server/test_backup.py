@@ -51,6 +51,12 @@ def test_a_backup_that_fails_says_why_and_keeps_the_last(tmp_path, database_url)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["the last one"]
 
 
+@pytest.mark.parametrize("command", ["backup -", "restore --already-loaded", "token create t --role admin"])
+def test_a_named_folder_outranks_the_database_in_the_environment(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("BERTH_DATABASE_URL", f"postgresql:///other?host={tmp_path}")
+    assert "holds no database" in run(*command.split(), f"--data-dir={tmp_path}", succeeds=False)
+
+
 @pytest.fixture
 async def saved(store):
     """A backup in which the scheduler has yet to see one change."""
