@@ -4,13 +4,12 @@ The library cannot return a type of its own, so a version or a quantity is bytes
 Equal values have equal bytes, which makes `==` work.
 """
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
-
-import orjson
 
 from app.model.errors import quoted
 from app.model.quantity import parse_quantity
@@ -99,7 +98,8 @@ def _contains(whole: list[Any], part: list[Any]) -> bool:
 # A signature is the parameters' types and the result's. A leading dot makes the first the receiver.
 FUNCTIONS: list[tuple[str, str, Callable[..., Any]]] = [
     ("scores", ".map string list", lambda _, name: scores[name]),
-    ("parseJSON", ".string dyn", orjson.loads),
+    # As in OCM, every number is a double.
+    ("parseJSON", ".string dyn", lambda text: json.loads(text, parse_int=float)),
     ("semver", "string bytes", semver),
     ("semver", "string bool bytes", semver),
     ("isSemver", "string bool", _accepts(semver)),
@@ -111,8 +111,6 @@ FUNCTIONS: list[tuple[str, str, Callable[..., Any]]] = [
     ("isGreaterThan", ".bytes bytes bool", lambda left, right: _compare(left, right) > 0),
     ("isLessThan", ".bytes bytes bool", lambda left, right: _compare(left, right) < 0),
     ("quantity", "string bytes", quantity),
-    # A cluster may report `cpu: 4`, which is a number.
-    ("quantity", "int bytes", quantity),
     ("isQuantity", "string bool", _accepts(quantity)),
     ("isInteger", ".bytes bool", _is_integer),
     ("asInteger", ".bytes int", _as_integer),

@@ -94,12 +94,19 @@ def compile_checked(text: str, found: Survey) -> cel.Expression:
             if function in _PARSERS and None not in arguments:
                 _PARSERS[function](*arguments)
             elif function in ("find", "findAll") and isinstance(last, str):
-                re.compile(last)
+                _check_python_pattern(last)
             elif function == "matches" and isinstance(last, str):
                 _check_pattern(last)
         except (ValueError, OverflowError, RecursionError, re.error) as why:
             raise Mistake(f"{function}(): {why}"[:300]) from None
     return program
+
+
+def _check_python_pattern(pattern: str) -> None:
+    if found := re.search(r"\[:\^?[a-z]+:\]", pattern):
+        # Python would read it as a set of letters, and quietly match something else.
+        raise ValueError(f"{found[0]} is not supported; write a range such as [a-z]")
+    re.compile(pattern)
 
 
 def _check_pattern(pattern: str) -> None:

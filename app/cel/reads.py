@@ -21,12 +21,31 @@ class Reads:
     def _tree(self) -> Json | None:
         return _tree_of(self.paths)
 
+    @cached_property
+    def _reads_body(self) -> bool:
+        """Most read only metadata, which needs no work."""
+        return any(path[:1] != ("metadata",) for path in self.paths)
+
     def part_of(self, cluster: Json) -> Any:
         """The cluster without the fields that the expression cannot see."""
-        return _pruned(cluster, self._tree)
+        return _pruned(_as_seen(cluster) if self._reads_body else cluster, self._tree)
 
     def has_score(self, name: str) -> bool:
         return self.scores is None or name in self.scores
+
+
+def _as_seen(cluster: Json) -> Json:
+    """As OCM shows a cluster to CEL, so that no result depends on how a write happened to spell it.
+
+    An empty list or map is unset, `status.version` is always there, and a quantity is a string.
+    """
+    spec, status = (
+        {field: value for field, value in cluster.get(part, {}).items() if value not in ([], {})}
+        for part in ("spec", "status")
+    )
+    for field in status.keys() & ("capacity", "allocatable"):
+        status[field] = {resource: str(amount) for resource, amount in status[field].items()}
+    return {**cluster, "spec": spec, "status": {"version": {}, **status}}
 
 
 def _tree_of(paths: Iterable[Path]) -> Json | None:

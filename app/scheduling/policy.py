@@ -158,7 +158,9 @@ def _weights(policy: Json) -> dict[Prioritizer, int]:
         if coordinate["type"] == "BuiltIn":
             weights[coordinate.get("builtIn", "")] = configuration["weight"]
         elif add_on := coordinate.get("addOn"):
-            weights[AddOn(add_on["resourceName"], add_on["scoreName"])] = configuration["weight"]
+            # As in OCM, entries for one score add up, while the last for a built-in overrides.
+            score = AddOn(add_on["resourceName"], add_on["scoreName"])
+            weights[score] = weights.get(score, 0) + configuration["weight"]
     return {prioritizer: weight for prioritizer, weight in weights.items() if weight}
 
 
@@ -183,6 +185,8 @@ def _mistakes(spec: Json) -> Iterator[Cause]:
     for index, configuration in enumerate(dig(spec, "prioritizerPolicy", "configurations") or ()):
         field = f"spec.prioritizerPolicy.configurations[{index}].scoreCoordinate"
         coordinate = configuration["scoreCoordinate"]
+        if not configuration["weight"]:
+            continue  # it is turned off, and OCM does not look at it either
         if coordinate["type"] == "AddOn" and "addOn" not in coordinate:
             yield Cause.required(f"{field}.addOn", "the type AddOn needs it")
         elif coordinate["type"] == "BuiltIn" and coordinate.get("builtIn") not in BUILT_INS:

@@ -41,7 +41,7 @@ TRUE = [
     "semver('1.0.0-1').compareTo(semver('1.0.0-a')) == -1",
     "isSemver('1.0.0') && !isSemver('v1.0.0') && isSemver('v1.0', true) && !isSemver('1.01.0')",
     "quantity(m.status.allocatable.memory).isGreaterThan(quantity('20G'))",
-    "quantity(m.status.allocatable.cpu) == quantity('4000m')",
+    "'[2]'.parseJSON()[0] * 1.5 == 3.0",
     "quantity('1k').add(20).sub(quantity('20')).asInteger() == 1000 && !quantity('1500m').isInteger()",
     "quantity('-1.5').sign() == -1 && quantity('500m').asApproximateFloat() == 0.5 && !isQuantity('1 GB')",
     "[1, 2, 3].isSorted() && [1, 2].sum() == 3 && [2, 1].min() == 1 && ['a', 'b'].max() == 'b'",
@@ -57,6 +57,24 @@ def test_an_expression_is_true_of_the_cluster_and_of_just_the_part_that_it_reads
     assert quick_problem(text) is None
     assert value(text, CLUSTER, monkeypatch) is True
     assert value(text, orjson.loads(orjson.dumps(part)), monkeypatch) is True
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "!has(m.spec.taints) && !has(m.status.clusterClaims)",
+        "!has(m.status.version.kubernetes)",
+        "m.status.allocatable.cpu == '4' && quantity(m.status.allocatable.cpu) == quantity('4000m')",
+    ],
+)
+def test_a_cluster_looks_as_in_ocm_however_it_was_written(text, monkeypatch):
+    text, cluster = (
+        text.replace("m.", "managedCluster."),
+        build.cluster("c", allocatable={"cpu": 4}, taints=[]),
+    )
+    cluster["status"]["clusterClaims"] = []
+    part = Reads(frozenset(language.survey(text).reads), None).part_of(cluster)
+    assert value(text, part, monkeypatch) is True
 
 
 @pytest.mark.parametrize(
@@ -92,6 +110,7 @@ def test_a_run_time_error_or_another_type_is_no_mistake_and_no_match(text, monke
         ("managedCluster.metadata.name.first == 'a'", "is a single value"),
         ("managedCluster.scores('s').all(s, s.valeu > 0)", "did you mean value?"),
         ("managedCluster.metadata.name.matches('(')", "invalid regular expression"),
+        ("managedCluster.metadata.name.find('[[:alpha:]]+') != ''", "[:alpha:] is not supported"),
         ("semver('v1.30') == semver('1.30.0')", "is not a version"),
         ("quantity('2GB').sign() > 0", "must be a quantity"),
         ("(" * 2000 + "true" + ")" * 1999, ""),
