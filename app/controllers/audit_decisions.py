@@ -71,9 +71,8 @@ def _fault(store: Store, state: State, key: Key, now: float) -> Fault | None:
     fault = partial(Fault, placement.revision)
     if not is_scheduled(placement.body):
         return fault("was never scheduled for its current spec")
-    if key not in state.holdings.pages or dig(placement.body, "status", "numberOfSelectedClusters") != len(
-        held
-    ):
+    stated = dig(placement.body, "status", "numberOfSelectedClusters")
+    if key not in state.holdings.pages or stated != len(held):
         return fault("had a status that disagreed with its pages")
 
     held_bits, misconfigured = fleet.bits(held), bool(policy.all_mistakes(cel))
@@ -83,18 +82,16 @@ def _fault(store: Store, state: State, key: Key, now: float) -> Fault | None:
         else filter_fleet(fleet, policy, held_bits, now, cel).passing
     )
     if (held_bits & allowed).bit_count() < len(held):
-        return fault(
-            f"held cluster {min(set(held).difference(fleet.names_in(held_bits & allowed)))}, which it may not"
-        )
+        forbidden = set(held).difference(fleet.names_in(held_bits & allowed))
+        return fault(f"held cluster {min(forbidden)}, which it may not")
     if misconfigured:
         return None
     wanted = allowed.bit_count() if policy.count is None else min(policy.count, allowed.bit_count())
     if len(held) > wanted:
         return fault("held more clusters than it asks for")
-    if len(held) < wanted and len(selected := decide_now(state, placement, now, cel=cel).selected) > len(
-        held
-    ):
-        return fault(f"held {len(held)} clusters, though {len(selected)} were to be had")
+    possible = len(decide_now(state, placement, now, cel=cel).selected) if len(held) < wanted else wanted
+    if possible > len(held):
+        return fault(f"held {len(held)} clusters, though {possible} were to be had")
     return None
 
 

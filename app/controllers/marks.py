@@ -66,6 +66,7 @@ class Marker:
         self._reranked: dict[Prioritizer, dict[str, str]] = {}
         """The clusters whose value has changed, with the causes."""
         self._last_changes: dict[Bits, int] = {}
+        """By set of clusters, the last revision at which one of them, or a score of theirs, changed."""
         self.flipped = flipped
         self.deadline = deadline
         """Nothing lapses before this time."""
@@ -298,13 +299,12 @@ class Marker:
             for policy in self._placements.by_namespace.get(namespace, ()):
                 if not policy.cluster_sets or cluster_set in policy.cluster_sets:
                     if shrinks:
-                        self.mark(self._holding_others(policy), Urgency.LOST, cause)
+                        self.mark(self._holding_non_candidates(policy), Urgency.LOST, cause)
                     self.mark_policy(policy, cause)
                 else:
                     self._mark_unsatisfied(policy, cause)
 
-    def _holding_others(self, policy: Policy) -> list[Key]:
-        """Its placements that hold a cluster which is no candidate."""
+    def _holding_non_candidates(self, policy: Policy) -> list[Key]:
         fleet, held_by = self._state.fleet, self._state.holdings.held_by
         others = fleet.everyone & ~candidates_of(fleet, policy)
         return [

@@ -53,7 +53,7 @@ class _Freed:
         """Those that use less."""
         self.resized: set[str] = set()
         """Clusters whose allocatable changed."""
-        self.regrouped: set[str] = set()
+        self.joined: set[str] = set()
         """Clusters that joined a set."""
         self.sets: set[str] = set()
         """Those that lost a member."""
@@ -65,7 +65,7 @@ class _Freed:
             self._notice(change)
 
     def __bool__(self) -> bool:
-        return any((self.namespaces, self.resized, self.regrouped, self.sets, self.quotas, self.relabelled))
+        return any((self.namespaces, self.resized, self.joined, self.sets, self.quotas, self.relabelled))
 
     def released(self) -> dict[str, Amounts]:
         """By cluster, at least as much capacity as was given back."""
@@ -119,7 +119,7 @@ class _Freed:
             was_in, is_in = sets_of(labels_of(before)), sets_of(labels_of(after)) if after else set()
             self.sets |= was_in - is_in
             if is_in - was_in:
-                self.regrouped.add(old.name)
+                self.joined.add(old.name)
 
 
 def _shrinks(old: Amounts, new: Amounts) -> bool:
@@ -136,7 +136,7 @@ def _for_quota(state: State, limit: str, freed: _Freed) -> Iterator[tuple[Set[Ke
         yield keys, f"the clusters under {limit} changed"
     else:
         # One that holds a newcomer to the set now counts under `placements`, and can move within the set.
-        for cluster in freed.regrouped & quota.account.members:
+        for cluster in freed.joined & quota.account.members:
             yield keys & state.holdings.holders.get(cluster, set()), f"the clusters under {limit} changed"
         if freed.relabelled:
             yield {key for key in keys if not quota.covers(key[0])}, f"its namespace left {limit}"

@@ -42,11 +42,10 @@ def satisfaction(fleet: Fleet, policy: Policy, decision: Decision) -> Verdict:
 
     short = selected < (policy.count or 0)
     # Without a count, capacity is a plain filter for as long as any cluster fits.
-    binding = [r for r in decision.refusals if r.reason == "QuotaExceeded"] or decision.refusals
-    if binding and (short or not selected or (policy.count is None and binding[0].reason == "QuotaExceeded")):
-        return Verdict(
-            "False", binding[0].reason, f"{binding[0].message}; {summary(fleet, policy, decision)}"
-        )
+    by_quota = [refusal for refusal in decision.refusals if refusal.reason == "QuotaExceeded"]
+    if decision.refusals and (short or not selected or (policy.count is None and by_quota)):
+        first = (by_quota or decision.refusals)[0]
+        return Verdict("False", first.reason, f"{first.message}; {summary(fleet, policy, decision)}")
     if not selected:
         return Verdict("False", "NoManagedClusterMatched", summary(fleet, policy, decision))
     return (
@@ -78,8 +77,8 @@ def summary(fleet: Fleet, policy: Policy, decision: Decision) -> str:
     counted = f"{candidates} candidate{'' if candidates == 1 else 's'}"
     message = f"{head}; of {counted} {few(parts, most=6)}" if parts else f"{head}; {counted}"
     unreported = funnel.barred.get(UNREACHABLE_TAINT, 0) & fleet.never_reported
-    for key, bits in funnel.barred.items():
-        unreported &= -1 if key == UNREACHABLE_TAINT else ~bits
+    for key in funnel.barred.keys() - {UNREACHABLE_TAINT}:
+        unreported &= ~funnel.barred[key]
     return f"{message}; {NEVER_REPORTED_ADVICE}" if unreported and selected < (policy.count or 1) else message
 
 

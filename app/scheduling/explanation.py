@@ -136,7 +136,8 @@ class Explanation:
             return Why(whys[0].reason, f"matches none of the {len(policy.predicates)} predicates ({each})")
         effects = ("NoSelect",) if held else ("NoSelect", "NoSelectIfNew")
         taint = next(t for t in untolerated_taints(policy, cluster, self._now) if t.effect in effects)
-        named = f"has the taint {taint.key}{'=' * bool(taint.value)}{taint.value[:63]} ({taint.effect})"
+        value = f"={taint.value[:63]}" if taint.value else ""
+        named = f"has the taint {taint.key}{value} ({taint.effect})"
         if (seconds := policy.tolerates_for(taint)) >= 0:
             return Why("Tainted", f"{named}, tolerated until {timestamp(cluster.taints[taint] + seconds)}")
         advice = (
