@@ -10,6 +10,8 @@ from app.model.kinds import PLACEMENT
 from app.model.names import MISCONFIGURED
 from app.model.objects import condition_of
 from app.scheduling.conditions import misconfiguration
+from app.scheduling.filters import candidates_of
+from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
 from app.store.state import State
 from app.store.store import Store
@@ -26,6 +28,8 @@ class CelWatch:
         self._awaited: dict[str, int] = {}
         """For the others, the revision up to which their placements' decisions allow for them."""
         self._flipped: dict[str, set[str]] = {}
+        self._fleet = Fleet()
+        """As of the last call of `flips`, which precedes every run."""
 
     def __enter__(self) -> "CelWatch":
         # Results that were kept for explain are of any age. Their flips were the last leader's to handle.
@@ -48,6 +52,7 @@ class CelWatch:
 
     def flips(self, state: State, handled: int) -> dict[str, set[str]]:
         """By expression with a new result, the clusters for which it may have changed."""
+        self._fleet = state.fleet
         used, tracked = state.placements.by_expression.keys(), self._evaluator.expressions
         if not (used or tracked or self._problems or self._awaited):
             return {}
@@ -105,10 +110,17 @@ class CelWatch:
     def awaited_by(self, policy: Policy, mark: Mark, now: float) -> str | None:
         """An expression whose results the placement has to wait for. With None, the caller must run it."""
         for text in policy.expressions:
-            if not self.is_usable(text, mark, now):
+            if not (self.is_usable(text, mark, now) or self._has_every_candidate(text, policy)):
                 return text
         for text in policy.expressions:
             expression = self._evaluator.expressions[text]
             if expression.result:
                 expression.guessed |= expression.result.doubtful
         return None
+
+    def _has_every_candidate(self, text: str, policy: Policy) -> bool:
+        """A cluster that leaves a set frees room at once, which others would take while its holder waited."""
+        expression = self._evaluator.expressions.get(text)
+        return bool(
+            expression and expression.result and not expression.stale & candidates_of(self._fleet, policy)
+        )

@@ -15,6 +15,7 @@ from app.controllers import cel_marks, cel_results, trial
 from app.model.kinds import CLUSTER, DECISION, PLACEMENT, SCORE, SERVED
 from app.store import history
 from tests import build
+from tests.quota.helpers import set_quota
 from tests.scheduled import cel, scheduled, until
 
 PROD = "managedCluster.metadata.labels.env == 'prod'"
@@ -102,6 +103,22 @@ async def test_a_stalled_then_killed_worker_delays_the_placement_and_the_progres
         worker.kill()
     await hub.settle()
     assert (await changes(hub), hub.mistake("p")) == ([(["a"], [])], "")
+
+
+async def test_a_failover_waits_for_no_result_of_the_cluster_that_left_and_so_keeps_its_room(hub):
+    members = (build.cluster(name, in_set="own") for name in "ab")
+    await hub.apply(build.cluster_set("own"), build.binding("own"), *members)
+    labelled = cel("managedCluster.metadata.labels.size() > 0")
+    await hub.apply(
+        set_quota("q", "own", {"decisions": 1}), build.placement("p", 1, clusterSets=["own"], **labelled)
+    )
+    await hub.settle()
+    await hub.apply(build.placement("waiter", 1, clusterSets=["own"]))
+    await hub.settle()
+    await hub.store.cel.worker.close()  # as when it has been idle: the next result is slow to come
+    await hub.apply(build.cluster("a", in_set="other"))
+    await hub.settle()
+    assert (hub.held("p"), hub.held("waiter")) == (["b"], [])
 
 
 async def test_constant_change_starves_nothing_and_selects_nothing_wrong(hub, monkeypatch):
