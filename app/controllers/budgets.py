@@ -7,8 +7,8 @@ from app.controllers.backlog import Urgency
 RERANK_SHARE = 0.3
 RERANK_BURST_SECONDS = 5.0
 SHORTEST_SLICE_SECONDS = 0.01
-LONGEST_SLICE_SECONDS = 0.04
-WORK_PER_COMMIT = 4
+LONGEST_SLICE_SECONDS = 0.025
+LONGEST_GATHER_SECONDS = 0.04
 
 
 class Allowance:
@@ -37,15 +37,13 @@ class Rhythm:
     """
 
     def __init__(self) -> None:
-        self._seconds = 0.0
-
-    def note_commit(self, seconds: float) -> None:
-        self._seconds = min(WORK_PER_COMMIT * seconds, LONGEST_SLICE_SECONDS)
+        self.commit_seconds = 0.0
+        """How long the last slice took to commit."""
 
     @property
     def slice_seconds(self) -> float:
-        return max(self._seconds, SHORTEST_SLICE_SECONDS)
+        return min(max(self.commit_seconds, SHORTEST_SLICE_SECONDS), LONGEST_SLICE_SECONDS)
 
     @property
     def gather_seconds(self) -> float:
-        return self._seconds
+        return min(4 * self.commit_seconds, LONGEST_GATHER_SECONDS)

@@ -31,6 +31,7 @@ async def run(store: Store, leader: str) -> None:
         await heartbeats.forget_deleted(store.database)
         while not store.options.health_checks:
             await feed.wait()
+            await asyncio.sleep(LOOK_SECONDS)
             if any(change.new is None for change in feed.drain()):
                 await heartbeats.forget_deleted(store.database)
         try:

@@ -1,5 +1,6 @@
 """Empties a deleted namespace, a little at a time, and then removes it."""
 
+import asyncio
 from functools import partial
 from itertools import islice
 
@@ -10,6 +11,7 @@ from app.store.store import Store
 from app.store.transaction import Transaction
 
 DELETES_A_BATCH = 100
+GATHER_SECONDS = 0.05
 # Placements first: were their bindings or pages to go before them, they would be rescheduled or restored.
 _ORDER = (PLACEMENT, *(kind for kind in KINDS if kind.namespaced and kind is not PLACEMENT))
 
@@ -32,6 +34,7 @@ async def run(store: Store, leader: str) -> None:
             due &= terminating
             if not due:
                 await feed.wait()
+                await asyncio.sleep(GATHER_SECONDS)  # nearly every write wakes this, and few concern it
                 continue
             await store.write(partial(_empty, name=due.pop()), leader=leader)
 

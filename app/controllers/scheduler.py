@@ -96,7 +96,7 @@ class Scheduler:
         for mark in done:
             metrics.DECISION_LAG.observe(now - mark.at)
         if done:
-            self._rhythm.note_commit(time.monotonic() - ended)
+            self._rhythm.commit_seconds = time.monotonic() - ended
             if not self._backlog:
                 await asyncio.sleep(self._rhythm.gather_seconds)
 

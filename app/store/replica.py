@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 
 import asyncpg
 
@@ -52,9 +51,12 @@ class Feed:
 
     async def wait(self, seconds: float | None = None) -> None:
         """Until there is something to drain, `wake` is set, or the time is up."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.wake.wait()
+        timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.wake.set)
+        try:
+            await self.wake.wait()
+        finally:
+            if timer:
+                timer.cancel()
 
     def offer(self, changes: Sequence[Change]) -> None:
         if wanted := [change for change in changes if change.kind in self._kinds]:
