@@ -10,7 +10,7 @@ from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, 
 from app.model.objects import Key
 from app.scheduling.bits import Bits
 from app.scheduling.causes import CREATED, SPEC_CHANGED, cluster_cause
-from app.scheduling.deadlines import lapses
+from app.scheduling.deadlines import lapsed_scores, lapsed_tolerations
 from app.scheduling.facts import (
     NO_SCORES,
     RANKED_RESOURCES,
@@ -35,6 +35,9 @@ KINDS_READ = (CLUSTER, CLUSTER_SET, BINDING, SCORE, PLACEMENT, *waiters.KINDS_RE
 class Memory:
     """What one pass of the marker leaves for the next."""
 
+    toleration_due: float = -math.inf
+    score_due: float = -math.inf
+    """No toleration runs out, and no score expires, before these times."""
     passing: dict[Policy, Bits] = field(default_factory=dict)
     """So that a change of score filters nothing anew."""
     score_deleted: int = 0
@@ -51,14 +54,13 @@ class Marker:
         since: Progress,
         revision: int,
         now: float,
-        deadline: float = math.inf,
         flipped: Flipped = NO_FLIPS,
         memory: Memory | None = None,
     ) -> None:
         self._state, self._backlog, self._since = state, backlog, since
         self._revision, self._now = revision, now
         self._placements = state.placements
-        self._memory = memory or Memory()
+        self._memory = memory or Memory(math.inf, math.inf)
         self._passing = self._memory.passing
         self._shifts: list[Shift] = []
         self._concerned: Set[Policy] = set()
@@ -68,8 +70,6 @@ class Marker:
         self._last_changes: dict[Bits, int] = {}
         """By set of clusters, the last revision at which one of them, or a score of theirs, changed."""
         self.flipped = flipped
-        self.deadline = deadline
-        """Nothing lapses before this time."""
 
     def notice(self, changes: Sequence[Change]) -> None:
         bars_new = any(taint.effect == "NoSelectIfNew" for taint in self._state.fleet.tainted)
@@ -80,11 +80,11 @@ class Marker:
                 if before != after:
                     self._cluster(Shift(name, before, after, cluster_cause(name, before, after)))
                     if after and after.taints and not (before and before.taints == after.taints):
-                        self.deadline = -math.inf
+                        self._memory.toleration_due = -math.inf
             elif change.kind is SCORE:
                 scores = [scores_of(record.body) if record else NO_SCORES for record in (old, new)]
                 self._scores(change.record.namespace, name, scores[0], scores[1], "changed")
-                self.deadline = min(self.deadline, scores[1].valid_until)
+                self._memory.score_due = min(self._memory.score_due, scores[1].valid_until)
                 if not new:
                     self._memory.score_deleted = change.revision
             elif change.kind is CLUSTER_SET:
@@ -102,8 +102,7 @@ class Marker:
                 self._placement(change)
             elif change.kind is DECISION and bars_new and old:
                 self._page(old)
-        if self._now >= self.deadline:
-            self._time()
+        self._time()
         if self.flipped:
             self._passing.clear()
         self._judge_clusters()
@@ -145,7 +144,7 @@ class Marker:
         # No change was judged for the policy while no placement had it.
         self._passing.pop(entry.policy, None)
         if entry.policy.tolerations:
-            self.deadline = -math.inf
+            self._memory.toleration_due = -math.inf
         current = self._state.objects.get(PLACEMENT, *key)
         if old and not is_managed(old.body):
             self.mark([key], Urgency.SHORT, "scheduling was turned on")
@@ -312,19 +311,17 @@ class Marker:
         ]
 
     def _time(self) -> None:
-        fleet = self._state.fleet
-        clusters, scores, self.deadline = lapses(
-            fleet, self._placements.by_policy, self._since.time, self._now
-        )
-        for name in clusters:
-            cluster = fleet.clusters[name]
-            self._cluster(
-                Shift(name, cluster, cluster, f"the toleration of a taint on cluster {name} ran out")
-            )
-        for name, resource in scores:
-            self._scores(
-                name, resource, fleet.scores[resource][name], fleet.scores[resource][name], "expired"
-            )
+        fleet, memory, span = self._state.fleet, self._memory, (self._since.time, self._now)
+        if self._now >= memory.toleration_due:
+            clusters, memory.toleration_due = lapsed_tolerations(fleet, self._placements.by_policy, *span)
+            for name in clusters:
+                cause = f"the toleration of a taint on cluster {name} ran out"
+                self._cluster(Shift(name, fleet.clusters[name], fleet.clusters[name], cause))
+        if self._now >= memory.score_due:
+            expired, memory.score_due = lapsed_scores(fleet, *span)
+            for name, resource in expired:
+                scores = fleet.scores[resource][name]
+                self._scores(name, resource, scores, scores, "expired")
 
 
 def _lowest(bits: Bits) -> int:

@@ -55,7 +55,6 @@ class Scheduler:
         self._noticed = progress
         """Every change up to here has made its marks, those that come through CEL too."""
         self._saved = progress
-        self._deadline = -math.inf
         self._timers: dict[Key, tuple[float, str]] = {}
         self._next_timer = math.inf
         self._memory = Memory()
@@ -84,7 +83,9 @@ class Scheduler:
             if backlog.has_work(self._allowance.least(time.monotonic())) or now >= save_at:
                 await self._commit_slice(leader)
             else:
-                wait = min(save_at, self._deadline, self._next_timer) - now
+                wait = (
+                    min(save_at, self._memory.toleration_due, self._memory.score_due, self._next_timer) - now
+                )
                 if backlog.has_work(Urgency.RERANK):
                     wait = min(wait, self._allowance.resumes_at - time.monotonic())
                 await self._feed.wait(min(wait, SAVE_SECONDS * 5))
@@ -108,9 +109,7 @@ class Scheduler:
         revision, cel = self._store.mirror.revision, self._cel
         changes = [*missed, *self._feed.drain()]
         flipped = cel.flips(state, self._noticed.revision)
-        marker = Marker(
-            state, self._backlog, self._noticed, revision, now, self._deadline, flipped, self._memory
-        )
+        marker = Marker(state, self._backlog, self._noticed, revision, now, flipped, self._memory)
         marker.notice(changes)
         cel.mark_problems(state, marker)
         used = state.placements.by_expression
@@ -120,7 +119,6 @@ class Scheduler:
                 marker.mark([key], Urgency.RERANK, self._timers.pop(key)[1])
             self._next_timer = min((due for due, _ in self._timers.values()), default=math.inf)
         self._noticed = Progress(max(cel.handled(revision), self._noticed.revision), now)
-        self._deadline = marker.deadline
 
     def _slice(self, tx: Transaction) -> Slice:
         backlog, placements = self._backlog, tx.state.placements

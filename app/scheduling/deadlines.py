@@ -1,24 +1,17 @@
-"""What lapses with time alone: tolerations with `tolerationSeconds`, and scores with `validUntil`."""
+"""What lapses with time alone. It is derived from the fleet, so a new leader needs no timers from the last one."""
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
 
 
-class Lapses(NamedTuple):
-    clusters: list[str]
-    """Those with a taint whose toleration has run out for some placement."""
-    scores: list[tuple[str, str]]
-    """Cluster and AddOnPlacementScore name."""
-    next_deadline: float
-
-
-def lapses(fleet: Fleet, policies: Iterable[Policy], after: float, now: float) -> Lapses:
-    """Derived from the fleet alone, so a new leader needs no timers from the last one."""
-    upcoming, clusters, scores = math.inf, 0, []
+def lapsed_tolerations(
+    fleet: Fleet, policies: Iterable[Policy], after: float, now: float
+) -> tuple[list[str], float]:
+    """The clusters with a taint whose `tolerationSeconds` ran out for some placement, and the next deadline."""
+    upcoming, clusters = math.inf, 0
     tolerations = {each for policy in policies for each in policy.tolerations} if fleet.tainted else set()
     for taint, times in fleet.taint_times.items():
         for seconds in {
@@ -29,10 +22,16 @@ def lapses(fleet: Fleet, policies: Iterable[Policy], after: float, now: float) -
                     upcoming = min(upcoming, added + seconds)
                 elif added + seconds > after:
                     clusters |= bits
+    return fleet.names_in(clusters), upcoming
+
+
+def lapsed_scores(fleet: Fleet, after: float, now: float) -> tuple[list[tuple[str, str]], float]:
+    """The cluster and the name of each AddOnPlacementScore that passed its `validUntil`, and the next deadline."""
+    upcoming, scores = math.inf, []
     for resource, by_cluster in fleet.scores.items():
         for cluster, (_, valid_until) in by_cluster.items():
             if valid_until > now:
                 upcoming = min(upcoming, valid_until)
             elif valid_until > after:
                 scores.append((cluster, resource))
-    return Lapses(fleet.names_in(clusters), scores, upcoming)
+    return scores, upcoming

@@ -1,5 +1,6 @@
 """Cuts the selected clusters into groups and pages, and orders page writes so that they leave no gap."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ def groups_of(fleet: Fleet, policy: Policy, selected: Mapping[str, int]) -> list
     if policy.sort_by_score:
         rest.sort(key=lambda name: -selected[name])
     percent = policy.group_size.endswith("%")
-    size = -(-int(policy.group_size[:-1]) * len(rest) // 100) if percent else int(policy.group_size)
+    # In floating point, as OCM has it: 55% of 100 is 56.
+    size = math.ceil(int(policy.group_size[:-1]) / 100 * len(rest)) if percent else int(policy.group_size)
     groups = []
     for name, selector in policy.groups:
         taken = dict.fromkeys(cluster for cluster in rest if selector.selects(fleet.clusters[cluster]))

@@ -1,6 +1,6 @@
 """A placement's spec, parsed once into the form that the engine reads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -87,6 +87,12 @@ class Policy:
         selectors = (*self.predicates, *(selector for _, selector in self.groups))
         requirements = (each for selector in selectors for each in (*selector.labels, *selector.claims))
         return frozenset([*(each.key for each in requirements), *(each.key for each in self.constraints)])
+
+    @cached_property
+    def filters(self) -> Hashable:
+        """Equal for policies that filter and group the same sets' clusters alike."""
+        selecting = self.cluster_sets, self.predicates, self.tolerations
+        return *selecting, self.constraints, self.groups, bool(self.mistakes)
 
     @property
     def ranks(self) -> bool:

@@ -4,7 +4,7 @@ The versions before go into one small fleet and the versions after into another,
 engine's own filters run over both, so ten thousand changes cost a policy little more than one does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from app.scheduling.bits import Bits, bits_of
@@ -45,11 +45,12 @@ class Shifts:
             self._side([shift.old for shift in shifts]),
             self._side([shift.new for shift in shifts]),
         ]
-        self._sets = {name for side in self._sides for name, members in side.members.items() if members}
+        self._sets = frozenset(name for side in self._sides for name, bits in side.members.items() if bits)
         self._bars_new = any(
             taint.effect == "NoSelectIfNew" for side in self._sides for taint in side.tainted
         )
         self._retagged: dict[tuple[str, bool], Bits] = {}
+        self._effects: dict[Hashable, Effect] = {}
 
     def _side(self, clusters: list[Cluster | None]) -> Fleet:
         side = Fleet()
@@ -61,8 +62,15 @@ class Shifts:
         return side
 
     def on(self, policy: Policy) -> Effect:
-        if self._sets.isdisjoint(self._fleet.bindings.get(policy.namespace, ())):
+        sets = self._sets.intersection(self._fleet.bindings.get(policy.namespace, ()))
+        if not sets:
             return Effect()
+        # Many policies differ only in namespace, count or prioritizers.
+        if (effect := self._effects.get(key := (sets, policy.filters))) is None:
+            effect = self._effects[key] = self._effect(policy)
+        return effect
+
+    def _effect(self, policy: Policy) -> Effect:
         before, after = self._sides
         if policy.all_mistakes(self._cel):
             # A misconfigured placement reads only whether a cluster is a candidate.

@@ -32,4 +32,5 @@ class Freezer:
 
 def shorten_pauses() -> None:
     gc.freeze()  # the modules
+    gc.set_threshold(700, 10, 3)  # full collections come sooner, so that each has less to walk
     gc.callbacks.append(Freezer())

@@ -69,7 +69,7 @@ class Bench:
         self.tx = new_transaction()
         self.state = self.tx.state
         self._noticed = Progress(self.tx.revision, self.tx.now)
-        self._backlog, self._memory, self._deadline = Backlog(self.state.placements.entries), Memory(), 0
+        self._backlog, self._memory = Backlog(self.state.placements.entries), Memory()
         self.runs = []
         self.put(*bodies)
 
@@ -96,11 +96,9 @@ class Bench:
     def _notice(self):
         tx = self.tx
         rules.settle(tx)
-        marker = Marker(
-            self.state, self._backlog, self._noticed, tx.revision, tx.now, self._deadline, memory=self._memory
-        )
+        marker = Marker(self.state, self._backlog, self._noticed, tx.revision, tx.now, memory=self._memory)
         marker.notice(tx.since(self._noticed.revision))
-        self._noticed, self._deadline = Progress(tx.revision, tx.now), marker.deadline
+        self._noticed = Progress(tx.revision, tx.now)
 
     def held(self, name, namespace="default"):
         return sorted(self.state.holdings.held_by((namespace, name)))

@@ -130,7 +130,7 @@ def test_spread_is_honoured_and_skew_evicts_nothing_until_a_rebalance(team):
     moves = {"gains": ["b1"], "loses": ["a2"]}
     assert {k: team.short(v) for k, v in team.explain()["summary"]["rebalance"].items()} == moves
     assert team.rebalance(dryRun="All") == moves
-    assert team.hub.send("POST", f"{team.route}/rebalance", dryrun="All").status_code == 400
+    assert team.hub.send("POST", f"{team.route}/rebalance", dryrun="All").status_code == 422
     team.expect("a1", "a2")
     assert team.rebalance() == moves
     team.expect("a1", "b1")

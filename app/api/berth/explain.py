@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -11,10 +11,11 @@ from pydantic import BaseModel, Field
 from app.admission import writes
 from app.api.access.view import View
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
 from app.controllers import cel_results
 from app.controllers.outcome import decide_now, schedule
-from app.model.errors import BadRequest, Conflict, NotFound, quoted
+from app.model.errors import BadRequest, Conflict, NotFound
 from app.model.kinds import CLUSTER, PLACEMENT
 from app.model.names import MISCONFIGURED, SATISFIED
 from app.model.objects import Json, Key, condition_of
@@ -27,7 +28,11 @@ from app.scheduling.placements import shared_policy
 from app.store.state import State
 from app.store.transaction import Transaction
 
-router = APIRouter(prefix="/berth/v1/namespaces/{namespace}/placements/{name}", tags=["scheduling"])
+router = APIRouter(
+    prefix="/berth/v1/namespaces/{namespace}/placements/{name}",
+    tags=["scheduling"],
+    dependencies=STRICT_QUERY,
+)
 
 LARGEST_PAGE = 1000
 EXACT_ATTEMPTS = 3
@@ -94,12 +99,9 @@ async def rebalance(
     name: str,
     call: Annotated[Call, allowed("create", "placements/rebalance")],
     request: Request,
-    dry_run: Annotated[Literal["All"] | None, Query(alias="dryRun", description="Store nothing.")] = None,
+    dry_run: DryRun = None,
 ) -> Json:
     """Runs the placement once with no preference for the clusters that it holds."""
-    # A mistyped dryRun must not move anything.
-    for other in request.query_params.keys() - {"dryRun"}:
-        raise BadRequest(f"unknown query parameter {quoted(other)}; the only one is dryRun=All")
     if (await request.body()).strip() not in (b"", b"{}", b"null"):
         raise BadRequest("a rebalance takes no body; to store nothing, add ?dryRun=All")
 

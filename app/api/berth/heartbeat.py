@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from app.admission import health
 from app.admission.heartbeats import accepted_cluster, is_news, report
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.model.cluster_health import lease_seconds
 from app.model.heartbeat import Heartbeat, HeartbeatAnswer, PlacementUsage
@@ -14,7 +15,7 @@ from app.model.quantity import parse_quantity
 from app.store import heartbeats
 from app.store.store import Store
 
-router = APIRouter(tags=["Clusters"])
+router = APIRouter(tags=["Clusters"], dependencies=STRICT_QUERY)
 
 
 async def brake_is_on(store: Store) -> bool:

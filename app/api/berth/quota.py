@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from app.api.access.view import View
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.model.base import Model
 from app.model.errors import NotFound
@@ -26,7 +27,7 @@ from app.scheduling.policy import Policy
 from app.store.pace import Pace
 from app.store.state import State
 
-router = APIRouter(prefix="/berth/v1", tags=["quota"])
+router = APIRouter(prefix="/berth/v1", tags=["quota"], dependencies=STRICT_QUERY)
 
 MOST_WAITING = 1000
 

@@ -12,6 +12,7 @@ from app.admission.entries import entries_of
 from app.api.access.trials import authorize_trial, trial_within
 from app.api.access.view import View
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.controllers import trial
 from app.model.base import Model
@@ -26,7 +27,7 @@ from app.store.transaction import Transaction
 MOST_OBJECTS = 1000
 LONGEST_TEXT = 1024 * 1024
 
-router = APIRouter(tags=["scheduling"])
+router = APIRouter(tags=["scheduling"], dependencies=STRICT_QUERY)
 
 
 class Deletion(Model):
