@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -53,6 +54,7 @@ def agent(
         raise Failure(f"cannot use the kubeconfig {cluster_kubeconfig}: {error}") from None
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("app").setLevel(logging.INFO)
+    warnings.filterwarnings("once", "Unverified HTTPS")  # urllib3 would say it at every request
     # As a container's first process it would otherwise ignore SIGTERM.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))

@@ -117,6 +117,8 @@ def _as_typed(reading: Reading, value: Any, shape: Shape, at: Path) -> Any:
         elif inner.is_text and shape.members:
             typed = reading.spellings[id(value), key]
             name = f"{at[-1]}[{key}]"[:300]
-            why = f"{name}: {typed or 'nothing'} is no value in YAML; for text, put it in quotes: {quoted(typed)}"
+            why = f"{name} has no value; for text, put it in quotes: {quoted(typed)}"
+            if ":" in str(key):
+                why = f"{name} has no value; put a space after the colon"
             raise reading.refusal(reading.line((*at, key)), why)
     return copy

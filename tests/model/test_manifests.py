@@ -41,7 +41,7 @@ spec:
 
 @pytest.mark.parametrize("typed", ["", "null", "~"])
 def test_a_label_without_a_value_is_refused_with_advice(typed):
-    with pytest.raises(BadRequest, match=r"f:6: labels\[env\]: .* put it in quotes"):
+    with pytest.raises(BadRequest, match=r"f:6: labels\[env\] has no value; .* put it in quotes"):
         one(f"{NAMESPACE}  labels:\n    env: {typed}\n")
 
 
