@@ -9,7 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 from app.agent.backoff import backoff
-from app.client.hub import Client, HubError, segment
+from app.client.errors import HubError
+from app.client.hub import Client, segment
 from app.model.cluster_health import DEFAULT_LEASE_SECONDS
 from app.model.kinds import CLUSTER
 from app.model.objects import Json

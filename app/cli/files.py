@@ -21,7 +21,7 @@ def read_files(sources: Iterable[str], *, recursive: bool = False) -> list[Manif
 
 def _read(name: str, recursive: bool) -> Iterator[Manifest]:
     if name == "-":
-        yield from read_manifests(sys.stdin.buffer.read(), "stdin")
+        yield from read_manifests(sys.stdin.buffer.read() if sys.stdin else b"", "stdin")
         return
     if not name or name.startswith(("http://", "https://")):
         raise Failure("-f takes a file, a folder or -", "For a URL, pipe it in: curl URL | berth apply -f -")

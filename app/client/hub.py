@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from app.client.errors import HubError as HubError
+from app.client.errors import HubError
 from app.client.kubeconfig import Credentials
 from app.model.errors import quoted
 from app.model.kinds import Kind

@@ -33,9 +33,11 @@ def _parse(text: str) -> int:
     number, binary, exponent, decimal = parts.groups()
     if exponent and abs(int(exponent)) > LARGEST_EXPONENT:
         raise ValueError(f"a quantity's exponent may be at most {LARGEST_EXPONENT}")
-    scale = _BINARY[binary] if binary else Fraction(10) ** (int(exponent) if exponent else _DECIMAL[decimal])
-    milli = Fraction(number) * scale * 1000
-    return math.ceil(milli) if milli > 0 else math.floor(milli)
+    power = int(exponent) if exponent else _DECIMAL[decimal or ""]
+    # Fractions are slow, and most quantities need none.
+    scale = _BINARY[binary] if binary else 10**power if power >= 0 else Fraction(1, 10**-power)
+    milli = (Fraction(number) if "." in number else int(number)) * scale * 1000
+    return int(math.ceil(milli) if milli > 0 else math.floor(milli))
 
 
 def format_quantity(milli: int, notation: Notation = "decimal") -> str:

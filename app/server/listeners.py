@@ -133,7 +133,9 @@ def bind(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except (OSError, OverflowError, ValueError) as error:
-        raise CannotStart(f"cannot listen on {host} port {port}: {error}") from None
+        raise CannotStart(
+            f"cannot listen on {host} port {port}: {error}; see --port and --tls-port"
+        ) from None
     # Connections inherit it. Closing one whose client has stopped reading would otherwise wait for ever.
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_SECONDS * 1000)

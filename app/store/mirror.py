@@ -73,6 +73,11 @@ class Mirror:
                 ordered.put(change.record.key, change.new)
         self._wake({change.kind for change in changes})
 
+    @property
+    def forgotten(self) -> int:
+        """The last revision that is no longer among the recent changes."""
+        return self.revision - len(self._order)
+
     def changes_after(self, kind: Kind, revision: int) -> list[Change]:
         """Oldest first. Each watcher keeps only its own cursor, so a slow one costs no memory."""
         if revision < self._forgotten[kind]:

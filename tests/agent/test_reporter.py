@@ -4,7 +4,8 @@ import pytest
 
 from app.agent.backoff import backoff
 from app.agent.reporter import Reporter, Surveyor
-from app.client.hub import Client, HubError
+from app.client.errors import HubError
+from app.client.hub import Client
 from app.client.kubeconfig import Credentials
 from app.model.cluster_health import health_of
 from app.model.kinds import CLUSTER

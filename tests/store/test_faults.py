@@ -218,11 +218,12 @@ async def test_a_database_that_lost_writes_expires_every_watch(behind_proxy, dat
             store.mirror.changes_after(NAMESPACE, lost.revision)
 
 
-async def test_large_objects_shorten_the_log(store, database_url):
+async def test_large_objects_shorten_the_log(store, database_url, monkeypatch):
+    monkeypatch.setattr("app.store.mirror.RECENT_BYTES", 35_000)
     for number in range(10):
         await store.write(put("large", text=str(number) * 10_000))
     await store.write(lambda tx: setattr(tx, "progress", Progress(tx.revision, 0)))
-    await compact(store, keep_bytes=35_000)
+    await compact(store, store.mirror.forgotten)
     assert len(sql(database_url, "SELECT FROM changes")) == 3
 
 

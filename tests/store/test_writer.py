@@ -126,7 +126,7 @@ async def test_compaction_stops_at_the_scheduler_and_an_older_cursor_expires(sto
     first = await create(store, "a")
     await create(store, "b")
     await store.write(lambda tx: setattr(tx, "progress", Progress(first.revision, 0.0)))
-    await compact(store, keep=0)
+    await compact(store, until=store.mirror.revision)
     assert [row["name"] for row in sql(database_url, "SELECT name FROM changes")] == ["b"]
 
     await store.reload()
