@@ -62,6 +62,8 @@ def placement(number: int, variant: str) -> Json:
         spec["demand"] = DEMAND
     elif variant == "cel":
         selector["celSelector"] = {"celExpressions": [CEL]}
+    elif variant == "distinct":
+        selector["labelSelector"]["matchExpressions"][0]["values"].append(f"retired-{number}")
     elif variant == "spread":
         constraints = [{"topologyKey": key, "topologyKeyType": "Label"} for key in ("region", "zone")]
         spec["spreadPolicy"] = {"spreadConstraints": constraints}

@@ -183,6 +183,7 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[Figures]]] = {
     "quota": partial(basics, variant="quota"),
     "cel": partial(basics, variant="cel"),
     "spread": partial(basics, variant="spread"),
+    "distinct": partial(basics, variant="distinct"),
     "replicas": partial(basics, replicas=3),
     "restart": restart,
     "whole-fleet": whole_fleet,

@@ -32,5 +32,6 @@ class Freezer:
 
 def shorten_pauses() -> None:
     gc.freeze()  # the modules
-    gc.set_threshold(700, 10, 3)  # full collections come sooner, so that each has less to walk
+    # Most of a request's objects are gone before the first collection, and a full one has little to walk.
+    gc.set_threshold(4000, 1, 1)
     gc.callbacks.append(Freezer())

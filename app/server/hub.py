@@ -16,6 +16,7 @@ from app.admission.bootstrap import bootstrap
 from app.api.app import create_app
 from app.client.kubeconfig import Credentials, kubeconfig_text, read_kubeconfig
 from app.controllers.leader import lead
+from app.model.kinds import KINDS
 from app.server.collector import shorten_pauses
 from app.server.folder import claimed, write_private
 from app.server.listeners import Server, bind, reachable, url_of
@@ -41,6 +42,8 @@ OnStart = Callable[[Started], Awaitable[None]]
 
 async def serve(settings: Settings, on_start: OnStart) -> None:
     """Until SIGINT or SIGTERM. `on_start` runs before the first request is answered."""
+    for kind in KINDS:
+        _ = kind.model  # loaded on first use, which would otherwise stall some request
     shorten_pauses()
     _allow_many_connections()
     async with AsyncExitStack() as stack:
