@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cache
 
 from app.controllers import waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
@@ -215,21 +216,30 @@ class Marker:
     def _judge_shifts(self, shifts: list[Shift], policies: Set[Policy]) -> None:
         state, entries = self._state, self._placements.entries
         judged = Shifts(state.fleet, shifts, (self._since.time, self._now), state.cel, self.flipped)
-        effects = {policy: judged.on(policy) for policy in policies}
+        effect_on = cache(judged.on)
         for slot, (name, _, _, cause) in enumerate(shifts):
-            bit = 1 << slot
             held = (
-                (key, effects.get(entries[key].policy))
-                for key in state.holdings.holders.get(name, ())
-                if key in entries
+                (key, entries[key].policy) for key in state.holdings.holders.get(name, ()) if key in entries
             )
-            self.mark(
-                [key for key, effect in held if effect and not effect.allowed & bit], Urgency.LOST, cause
-            )
-        for policy, (_, moved, recounted) in effects.items():
+            lost = [
+                key
+                for key, policy in held
+                if policy in policies and not effect_on(policy).allowed >> slot & 1
+            ]
+            self.mark(lost, Urgency.LOST, cause)
+        by_policy, unsatisfied, waiting = (
+            self._placements.by_policy,
+            self._placements.unsatisfied,
+            self._backlog.whole,
+        )
+        for policy in policies:
+            content = unsatisfied.isdisjoint(by_policy[policy])
+            if content and policy in waiting and policy.count is not None:
+                continue  # it could only be marked for ranking again, as it is already
+            _, moved, recounted = judged.on(policy)
             if moved:
                 self.mark_policy(policy, shifts[_lowest(moved)].cause)
-            elif recounted:
+            elif recounted and not content:
                 self._mark_unsatisfied(policy, shifts[_lowest(recounted)].cause)
         self._passing.clear()
 
@@ -313,7 +323,7 @@ class Marker:
     def _time(self) -> None:
         fleet, memory, span = self._state.fleet, self._memory, (self._since.time, self._now)
         if self._now >= memory.toleration_due:
-            clusters, memory.toleration_due = lapsed_tolerations(fleet, self._placements.by_policy, *span)
+            clusters, memory.toleration_due = lapsed_tolerations(fleet, self._placements.by_toleration, *span)
             for name in clusters:
                 cause = f"the toleration of a taint on cluster {name} ran out"
                 self._cluster(Shift(name, fleet.clusters[name], fleet.clusters[name], cause))

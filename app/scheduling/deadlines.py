@@ -1,18 +1,17 @@
 """What lapses with time alone. It is derived from the fleet, so a new leader needs no timers from the last one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from app.scheduling.fleet import Fleet
-from app.scheduling.policy import Policy
+from app.scheduling.policy import Toleration
 
 
 def lapsed_tolerations(
-    fleet: Fleet, policies: Iterable[Policy], after: float, now: float
+    fleet: Fleet, tolerations: Collection[Toleration], after: float, now: float
 ) -> tuple[list[str], float]:
     """The clusters with a taint whose `tolerationSeconds` ran out for some placement, and the next deadline."""
     upcoming, clusters = math.inf, 0
-    tolerations = {each for policy in policies for each in policy.tolerations} if fleet.tainted else set()
     for taint, times in fleet.taint_times.items():
         for seconds in {
             each.seconds for each in tolerations if each.seconds < math.inf and each.matches(taint)

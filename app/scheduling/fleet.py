@@ -29,6 +29,13 @@ class Tags:
         for pair in old.items() ^ new.items():
             toggle(self.with_value, pair, bit)
 
+    def beside(self, other: "Tags", size: int) -> "Tags":
+        """These tags of `size` slots, with the other's in the slots after them."""
+        both = Tags()
+        both.with_key = _beside(self.with_key, other.with_key, size)
+        both.with_value = _beside(self.with_value, other.with_value, size)
+        return both
+
     def select(self, selector: Selector, among: Bits) -> Bits:
         for key, operator, values in selector:
             if operator in ("In", "NotIn"):
@@ -39,6 +46,10 @@ class Tags:
                 found = self.with_key.get(key, 0)
             among &= found if operator in ("In", "Exists") else ~found
         return among
+
+
+def _beside(low: dict[T, Bits], high: dict[T, Bits], size: int) -> dict[T, Bits]:
+    return {tag: low.get(tag, 0) | high.get(tag, 0) << size for tag in low.keys() | high.keys()}
 
 
 class Fleet:

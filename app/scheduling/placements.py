@@ -9,7 +9,7 @@ import orjson
 from app.model.names import SATISFIED, SCHEDULING_DISABLED
 from app.model.objects import Json, Key, annotations_of, condition_of, dig, is_terminating
 from app.scheduling.holdings import discard
-from app.scheduling.policy import Policy, Prioritizer, policy_of
+from app.scheduling.policy import Policy, Prioritizer, Toleration, policy_of
 
 _policies: WeakValueDictionary[tuple[str, bytes], Policy] = WeakValueDictionary()
 
@@ -54,6 +54,7 @@ class Placements:
         self.by_prioritizer: dict[Prioritizer, set[Policy]] = {}
         self.by_namespace: dict[str, set[Policy]] = {}
         self.by_tag: dict[str, set[Policy]] = {}
+        self.by_toleration: dict[Toleration, set[Policy]] = {}
         self.unsatisfied: set[Key] = set()
         self.waiting: dict[str, set[Key]] = {}
         """By limit, the placements that skipped a cluster because of it."""
@@ -81,6 +82,7 @@ class Placements:
         yield from ((self.by_expression, text) for text in policy.expressions)
         yield from ((self.by_tag, key) for key in policy.tags)
         yield from ((self.by_prioritizer, prioritizer) for prioritizer in policy.weights)
+        yield from ((self.by_toleration, toleration) for toleration in set(policy.tolerations))
 
     def _forget(self, key: Key, entry: Entry) -> None:
         discard(self.by_policy, entry.policy, key)

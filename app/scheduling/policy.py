@@ -89,10 +89,17 @@ class Policy:
         return frozenset([*(each.key for each in requirements), *(each.key for each in self.constraints)])
 
     @cached_property
-    def filters(self) -> Hashable:
-        """Equal for policies that filter and group the same sets' clusters alike."""
-        selecting = self.cluster_sets, self.predicates, self.tolerations
-        return *selecting, self.constraints, self.groups, bool(self.mistakes)
+    def other_filters(self) -> Hashable:
+        """What filters and groups the bound sets' clusters, besides the predicates' label and claim selectors."""
+        expressions = tuple(predicate.expressions for predicate in self.predicates)
+        return (
+            self.cluster_sets,
+            expressions,
+            self.tolerations,
+            self.constraints,
+            self.groups,
+            not self.mistakes,
+        )
 
     @property
     def ranks(self) -> bool:

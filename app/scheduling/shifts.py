@@ -51,6 +51,10 @@ class Shifts:
         )
         self._retagged: dict[tuple[str, bool], Bits] = {}
         self._effects: dict[Hashable, Effect] = {}
+        self._bound: dict[str, frozenset[str]] = {}
+        before, after = self._sides
+        self._labels = before.labels.beside(after.labels, len(shifts))
+        self._claims = before.claims.beside(after.claims, len(shifts))
 
     def _side(self, clusters: list[Cluster | None]) -> Fleet:
         side = Fleet()
@@ -62,11 +66,17 @@ class Shifts:
         return side
 
     def on(self, policy: Policy) -> Effect:
-        sets = self._sets.intersection(self._fleet.bindings.get(policy.namespace, ()))
+        if (sets := self._bound.get(policy.namespace)) is None:
+            sets = self._sets.intersection(self._fleet.bindings.get(policy.namespace, ()))
+            self._bound[policy.namespace] = sets
         if not sets:
             return Effect()
-        # Many policies differ only in namespace, count or prioritizers.
-        if (effect := self._effects.get(key := (sets, policy.filters))) is None:
+        # Thousands of policies tell a few clusters apart in only a few ways, and each way is worked out once.
+        likeness = [sets, policy.other_filters]
+        for labels, claims, _ in policy.predicates:
+            matching = self._labels.select(labels, -1)
+            likeness.append(self._claims.select(claims, matching) if claims else matching)
+        if (effect := self._effects.get(key := tuple(likeness))) is None:
             effect = self._effects[key] = self._effect(policy)
         return effect
 

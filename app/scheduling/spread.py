@@ -18,6 +18,8 @@ from app.scheduling.ranking import Ranking
 _MISSING = 1 << 60
 """The count of the domain of clusters that lack the key, which makes them the last resort."""
 _MOST_LAZY_SKIPS = 64
+_GONE = -(1 << 62)
+"""Below every order key."""
 
 Offer = tuple[int, ...]
 """The excesses from some level down, the order key negated, and the position. The smallest is the best."""
@@ -34,6 +36,10 @@ class Level:
     """The domains whose clusters lack the key."""
     runs: list[int]
     """By parent, its first child; and at the end, the number of domains."""
+    members: Ints
+    """The positions, domain by domain."""
+    bounds: Ints
+    """By domain, where its members start; and at the end, their number."""
 
 
 def topology_of(fleet: Fleet, constraints: tuple[Constraint, ...], passing: Bits, slots: Ints) -> list[Level]:
@@ -47,7 +53,10 @@ def _topology(fleet: Fleet, constraints: tuple[Constraint, ...], slots: Ints) ->
         width = int(values.max(initial=0)) + 1
         domains, domain_of = np.unique(domain_of * width + values, return_inverse=True)
         runs = [*np.flatnonzero(np.diff(domains // width, prepend=-1)).tolist(), len(domains)]
-        levels.append(Level(constraint, domain_of, np.flatnonzero(domains % width == 0), runs))
+        members = np.argsort(domain_of, kind="stable")
+        bounds = np.searchsorted(domain_of[members], np.arange(len(domains) + 1))
+        missing = np.flatnonzero(domains % width == 0)
+        levels.append(Level(constraint, domain_of, missing, runs, members, bounds))
     return levels
 
 
@@ -134,16 +143,17 @@ class SpreadPicker:
             self._tree = []
 
     def _build(self) -> None:
-        left = np.ones(len(self._keys), np.bool_)
-        left[self._taken] = left[list(self._skipped)] = False
-        positions, last = np.flatnonzero(left), self._levels[-1]
-        positions = positions[np.argsort(-self._keys[positions])]
-        positions = positions[np.argsort(last.domain_of[positions], kind="stable")]
-        bounds = np.searchsorted(last.domain_of[positions], np.arange(last.runs[-1] + 1)).tolist()
-        # Each innermost domain has a run of these, best first.
-        self._positions, self._ranks = positions.tolist(), (-self._keys[positions]).tolist()
-        self._next, self._ends = bounds[:-1], bounds[1:]
-        offers = [self._innermost_offer(domain) for domain in range(last.runs[-1])]
+        keys, last = self._keys.copy(), self._levels[-1]
+        keys[self._taken] = keys[list(self._skipped)] = _GONE
+        # A pick needs only the best of each innermost domain, so nothing is sorted.
+        left = self._left = keys[last.members]
+        best = np.repeat(np.maximum.reduceat(left, last.bounds[:-1]), np.diff(last.bounds))
+        firsts = last.members[(left == best) & (left != _GONE)]
+        offers: list[Offer | None] = [None] * last.runs[-1]
+        for domain, key, position in zip(
+            last.domain_of[firsts].tolist(), keys[firsts].tolist(), firsts.tolist(), strict=True
+        ):
+            offers[domain] = -key, position
         for level in reversed(self._levels):
             selected = np.bincount(level.domain_of[self._taken], minlength=level.runs[-1])
             selected[level.missing] = _MISSING
@@ -152,9 +162,14 @@ class SpreadPicker:
             self._tree.insert(0, [_Domain(level.constraint, run, counts, offers) for run in runs])
             offers = [parent.best() for parent in self._tree[0]]
 
-    def _innermost_offer(self, domain: int) -> Offer | None:
-        index = self._next[domain]
-        return (self._ranks[index], self._positions[index]) if index < self._ends[domain] else None
+    def _next_offer(self, domain: int) -> Offer | None:
+        """Drops the best cluster of an innermost domain, and offers the one after it."""
+        last = self._levels[-1]
+        start, end = last.bounds[domain : domain + 2].tolist()
+        left = self._left[start:end]
+        left[left.argmax()] = _GONE
+        index = left.argmax()
+        return None if left[index] == _GONE else (-int(left[index]), int(last.members[start + index]))
 
     def _advance(self, *, selected: bool) -> None:
         """Takes the best offer out of the tree."""
@@ -163,8 +178,7 @@ class SpreadPicker:
             parent = parents[child]
             child = parent.pop()
             path.append((parent, child))
-        self._next[child] += 1
-        offer = self._innermost_offer(child)
+        offer = self._next_offer(child)
         for parent, child in reversed(path):
             parent.push(child, offer, selected=selected)
             offer = parent.best()
