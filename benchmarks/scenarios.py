@@ -131,7 +131,7 @@ async def live(rig: Rig) -> Figures:
         async with meanwhile(_once_a_minute(rig.size, beat, 16, lane) for lane in range(16)):
             figures = {"beats_cores": await cores()}
             async with meanwhile(_once_a_minute(rig.size, score, 16, lane) for lane in range(16)):
-                await asyncio.sleep(STEADY_SECONDS)  # re-ranking is allowed a burst first
+                await asyncio.sleep(2 * STEADY_SECONDS)  # re-ranking is allowed a burst first
                 figures["beats_and_scores_cores"] = await cores()
                 figures["join_ms"] = await median_join_ms(load)
                 figures["failover_ms"] = 1000 * await outage(load, rig.size, set(load.held("app-0")[:1]))
