@@ -196,7 +196,9 @@ class Marker:
 
     def _scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
         for score in old.values.keys() | new.values.keys():
-            if old.value(score, self._since.time) != new.value(score, self._now):
+            # The stored progress can lag the runs, so a placement may have seen the old score expired.
+            value = new.value(score, self._now)
+            if old.value(score, self._since.time) != value or old.value(score, self._now) != value:
                 cause = f"the score {resource} of cluster {name} {happening}"
                 self._reranked.setdefault(AddOn(resource, score), {})[name] = cause
 

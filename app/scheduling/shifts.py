@@ -4,6 +4,7 @@ The versions before go into one small fleet and the versions after into another,
 engine's own filters run over both, so ten thousand changes cost a policy little more than one does.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -81,6 +82,16 @@ class Shifts:
         return effect
 
     def _effect(self, policy: Policy) -> Effect:
+        since, now = self._times
+        effect = self._compare(policy, (since, now))
+        if self._sides[0].tainted and any(each.seconds < math.inf for each in policy.tolerations):
+            # The stored progress can lag the runs, so a placement may have seen an old taint no longer tolerated.
+            _, moved, recounted = self._compare(policy, (now, now))
+            return Effect(effect.allowed, effect.moved | moved, effect.recounted | recounted)
+        return effect
+
+    def _compare(self, policy: Policy, times: tuple[float, float]) -> Effect:
+        """The versions before at the first time, with the versions after at the second."""
         before, after = self._sides
         if policy.all_mistakes(self._cel):
             # A misconfigured placement reads only whether a cluster is a candidate.
@@ -88,14 +99,14 @@ class Shifts:
             return Effect(allowed, allowed ^ candidates_of(before, policy))
 
         cel = {text: self._result(text) for text in policy.expressions}
-        old = filter_fleet(before, policy, before.everyone, self._times[0], cel)
-        new = filter_fleet(after, policy, after.everyone, self._times[1], cel)
+        old = filter_fleet(before, policy, before.everyone, times[0], cel)
+        new = filter_fleet(after, policy, after.everyone, times[1], cel)
         moved = (old.passing ^ new.passing) | (old.shunned ^ new.shunned)
         passed = old.passing, new.passing
         if self._bars_new:
             old, new = (
                 filter_fleet(side, policy, 0, now, cel)
-                for side, now in zip(self._sides, self._times, strict=True)
+                for side, now in zip(self._sides, times, strict=True)
             )
             moved |= old.passing ^ new.passing
         if staying := passed[0] & passed[1]:

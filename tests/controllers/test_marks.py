@@ -3,11 +3,14 @@
 import random
 from contextlib import suppress
 
+import pytest
+
 from app.admission import writes
 from app.controllers.outcome import schedule
 from app.model.errors import ApiError
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, PLACEMENT, RESOURCE_QUOTA, SCORE, SET_QUOTA
 from app.model.times import timestamp
+from app.store.transaction import Progress
 from tests.build import binding, cluster, cluster_set, namespace, placement, scores, taint
 from tests.quota.helpers import Bench, put, quota, set_quota
 from tests.scheduled import ADD_ON, BY_SCORE, spread
@@ -106,6 +109,25 @@ def test_a_placement_that_is_made_again_reads_the_clusters_as_they_are_now():
     bench.delete(PLACEMENT, "p")
     bench.put(cluster("b", {"env": "prod"}), body, scores("b", "s", v=2))
     assert bench.held("p") == ["b"]
+
+
+@pytest.mark.parametrize("lapsing", ["toleration", "score"])
+def test_a_new_leader_sees_a_lapse_undone_though_the_progress_is_from_before_the_lapse(lapsing):
+    tolerations = [{"key": "t", "operator": "Exists", "tolerationSeconds": 5}]
+    bench = Bench(binding(), cluster("a"), cluster("b"), scores("a", "s", v=9), scores("b", "s", v=1))
+    tx = bench.tx
+    for_a_while, for_good = {
+        "toleration": (cluster("a", taints=[taint("t")]), cluster("a")),
+        "score": (scores("a", "s", timestamp(tx.now + 5), v=9), scores("a", "s", v=9)),
+    }[lapsing]
+    bench.put(for_a_while, placement("p", 1, tolerations=tolerations, **BY_SCORE))
+    stored = Progress(tx.revision, tx.now)  # a mark that has yet to run holds it here
+    tx.now += 10
+    bench.settle()
+    assert bench.held("p") == ["b"]
+    put(tx, for_good)
+    bench.take_over(stored)
+    assert bench.held("p") == ["a"]
 
 
 def test_one_that_loses_a_cluster_with_its_set_goes_before_the_waiters():

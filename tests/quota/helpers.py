@@ -68,9 +68,8 @@ class Bench:
     def __init__(self, *bodies):
         self.tx = new_transaction()
         self.state = self.tx.state
-        self._noticed = Progress(self.tx.revision, self.tx.now)
-        self._backlog, self._memory = Backlog(self.state.placements.entries), Memory()
         self.runs = []
+        self.take_over(Progress(self.tx.revision, self.tx.now))
         self.put(*bodies)
 
     def put(self, *bodies):
@@ -80,6 +79,12 @@ class Bench:
 
     def delete(self, kind, name, namespace="default"):
         writes.delete(self.tx, self.tx.get(kind, namespace if kind.namespaced else "", name))
+        self.settle()
+
+    def take_over(self, progress):
+        """As a new leader does, from the stored progress."""
+        self._noticed = progress
+        self._backlog, self._memory = Backlog(self.state.placements.entries), Memory()
         self.settle()
 
     def settle(self):
