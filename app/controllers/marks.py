@@ -131,8 +131,10 @@ class Marker:
 
     def _placement(self, change: Change) -> None:
         old, new, key = change.old, change.new, change.record.key
-        if len(self._passing) > 2 * len(self._placements.by_policy):
-            self._passing.clear()
+        # Both keep policies that no placement has any more, and both only save work.
+        for remembered in (self._passing, self._backlog.whole):
+            if len(remembered) > 2 * len(self._placements.by_policy):
+                remembered.clear()
         if not (new and (entry := self._placements.entries.get(key))):
             return
         if (

@@ -32,12 +32,18 @@ async def run(store: Store, leader: str) -> None:
     await store.sync()
     try:
         with store.feed(*KINDS_READ) as feed, CelWatch(store, feed.wake.set) as cel:
-            progress, missed = await store.unscheduled(until=store.mirror.revision)
-            scheduler = await store.inspect(lambda state: Scheduler(store, state, feed, cel, progress))
-            await store.inspect(lambda state: scheduler.resume(state, missed))
+            scheduler = await _resumed(store, feed, cel)
             await scheduler.run(leader)
     finally:
         metrics.BACKLOG.set(0)
+
+
+async def _resumed(store: Store, feed: Feed, cel: CelWatch) -> "Scheduler":
+    """Apart from `run`, so that the missed changes, which may be a whole import, are freed once marked."""
+    progress, missed = await store.unscheduled(until=store.mirror.revision)
+    scheduler = await store.inspect(lambda state: Scheduler(store, state, feed, cel, progress))
+    await store.inspect(lambda state: scheduler.resume(state, missed))
+    return scheduler
 
 
 class Slice(NamedTuple):

@@ -100,6 +100,9 @@ class Fleet:
         """The first by name."""
         return self.sorted_names[int(self.name_order[slots_of(bits)].min())]
 
+    def members_of(self, cluster_set: str) -> list[str]:
+        return self.names_in(self.members.get(cluster_set, 0))
+
     def sets_of(self, labels: Mapping[str, str]) -> set[str]:
         return {name for name, selector in self.sets.items() if matches(selector, labels)}
 

@@ -38,7 +38,8 @@ class State:
         self.fleet = Fleet()
         self.placements = Placements()
         self.holdings = Holdings()
-        self.ledger = Ledger(self.holdings.holders, self.holdings.held_by, self.members_of)
+        # Nothing here may refer back to the state: in a cycle, a discarded one would wait for the daily collection.
+        self.ledger = Ledger(self.holdings.holders, self.holdings.held_by, self.fleet.members_of)
         self.cel: dict[str, CelResult] = {}
         for record in records:
             self.replace(None, record)
@@ -50,9 +51,6 @@ class State:
     def room_for(self, placement: Key) -> Room | None:
         """None when no quota or capacity can hold the placement back."""
         return PlacementRoom(self.ledger, self.fleet, placement) if self.ledger.limits(placement) else None
-
-    def members_of(self, cluster_set: str) -> list[str]:
-        return self.fleet.names_in(self.fleet.members.get(cluster_set, 0))
 
     def replace(self, old: Record | None, new: Record | None) -> None:
         record = new or old

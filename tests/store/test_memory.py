@@ -1,0 +1,40 @@
+"""What a hub has done with is freed at once. The collector walks old objects only once a day."""
+
+import gc
+import weakref
+
+import pytest
+
+from app.controllers import trial
+from app.store.state import State
+from tests import build
+from tests.quota.helpers import put, set_quota
+from tests.scheduled import scheduled
+
+
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+async def test_a_reload_frees_the_last_state(store, no_collector):
+    old = await store.inspect(weakref.ref)
+    await store.reload()
+    assert old() is None
+
+
+async def test_a_large_trial_frees_its_copy_of_the_state(store, database_url, monkeypatch, no_collector):
+    monkeypatch.setattr(trial, "IN_PLACE_SECONDS", -1)
+    seen = weakref.WeakSet[State]()
+
+    def change(tx):
+        seen.add(tx.state)
+        put(tx, build.cluster("b"))
+
+    async with scheduled(store, database_url) as hub:
+        await hub.apply(build.cluster("a"), set_quota("q", "global", {"decisions": 9}), build.placement("p"))
+        await hub.settle()
+        assert (await trial.predict(store, change)).placements["default", "p"].gains == ["b"]
+        assert len(seen) == 1
