@@ -103,7 +103,7 @@ def update(
         if record is not old:
             rules.follow(tx, kind, old, record, verbatim=part == "verbatim")
             if is_terminating(new):
-                delete(tx, record)
+                delete(tx, existing(tx, kind, *old.key))  # a rule may have written a newer version
     return record
 
 
