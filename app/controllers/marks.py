@@ -5,23 +5,22 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
 
-from app.controllers import waiters
+from app.controllers import flips, waiters
 from app.controllers.backlog import Backlog, Mark, Urgency
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, SCORE
 from app.model.objects import Key
 from app.scheduling.bits import Bits
 from app.scheduling.causes import CREATED, SPEC_CHANGED, cluster_cause
 from app.scheduling.deadlines import lapsed_scores, lapsed_tolerations
-from app.scheduling.facts import (
-    NO_SCORES,
-    RANKED_RESOURCES,
-    CelResult,
-    Scores,
-    cluster_of,
-    scores_of,
-    set_selector_of,
+from app.scheduling.facts import NO_SCORES, RANKED_RESOURCES, Scores, cluster_of, scores_of, set_selector_of
+from app.scheduling.filters import (
+    NO_FLIPS,
+    Flipped,
+    candidates_of,
+    filter_assuming,
+    possible_matches,
+    untolerated_taints,
 )
-from app.scheduling.filters import NO_FLIPS, Flipped, Funnel, candidates_of, filter_fleet, untolerated_taints
 from app.scheduling.placements import is_managed, is_scheduled
 from app.scheduling.policy import AddOn, Policy, Prioritizer
 from app.scheduling.shifts import Shift, Shifts
@@ -68,47 +67,32 @@ class Marker:
         """Those that may read one of the shifts."""
         self._reranked: dict[Prioritizer, dict[str, str]] = {}
         """The clusters whose value has changed, with the causes."""
-        self._last_changes: dict[Bits, int] = {}
-        """By set of clusters, the last revision at which one of them, or a score of theirs, changed."""
         self.flipped = flipped
 
     def notice(self, changes: Sequence[Change]) -> None:
-        bars_new = any(taint.effect == "NoSelectIfNew" for taint in self._state.fleet.tainted)
+        state = self._state
+        bars_new = any(taint.effect == "NoSelectIfNew" for taint in state.fleet.tainted)
         for change in changes:
-            old, new, name = change.old, change.new, change.record.name
             if change.kind is CLUSTER:
-                before, after = (cluster_of(record.body) if record else None for record in (old, new))
-                if before != after:
-                    self._cluster(Shift(name, before, after, cluster_cause(name, before, after)))
-                    if after and after.taints and not (before and before.taints == after.taints):
-                        self._memory.toleration_due = -math.inf
+                self._cluster(change)
             elif change.kind is SCORE:
-                scores = [scores_of(record.body) if record else NO_SCORES for record in (old, new)]
-                self._scores(change.record.namespace, name, scores[0], scores[1], "changed")
-                self._memory.score_due = min(self._memory.score_due, scores[1].valid_until)
-                if not new:
-                    self._memory.score_deleted = change.revision
+                self._score(change)
             elif change.kind is CLUSTER_SET:
-                if not (old and new and set_selector_of(old.body) == set_selector_of(new.body)):
-                    bound = {space for space, sets in self._state.fleet.bindings.items() if name in sets}
-                    happening = (
-                        "changed its selector" if old and new else "was created" if new else "was deleted"
-                    )
-                    self._reach(bound, name, f"set {name} {happening}", shrinks=bool(old))
+                self._set(change)
             elif change.kind is BINDING:
-                if not (old and new):
-                    cause = f"set {name} was {'bound' if new else 'unbound'}"
-                    self._reach({change.record.namespace}, name, cause, shrinks=bool(old))
+                self._binding(change)
             elif change.kind is PLACEMENT:
                 self._placement(change)
-            elif change.kind is DECISION and bars_new and old:
-                self._page(old)
+            elif change.kind is DECISION and bars_new and change.old:
+                self._page(change.old)
         self._time()
         if self.flipped:
             self._passing.clear()
-        self._judge_clusters()
-        self._flips()
-        for keys, cause in waiters.woken(self._state, changes, self._may_pass, self._now):
+        self._judge_gathered()
+        if self.flipped:
+            for found in flips.concerned(state, self.flipped, self._now, self._memory.score_deleted):
+                self.mark(*found)
+        for keys, cause in waiters.woken(state, changes, self._may_pass, self._now):
             self.mark(keys, Urgency.SHORT, cause)
 
     def mark(self, keys: Iterable[Key], urgency: Urgency, cause: str) -> None:
@@ -128,6 +112,34 @@ class Marker:
     def _mark_unsatisfied(self, policy: Policy, cause: str) -> None:
         """Their decisions stand, but their reasons and messages count the candidates."""
         self.mark(self._placements.by_policy[policy] & self._placements.unsatisfied, Urgency.RERANK, cause)
+
+    def _cluster(self, change: Change) -> None:
+        name = change.record.name
+        old, new = (cluster_of(record.body) if record else None for record in (change.old, change.new))
+        if old != new:
+            self._gather_shift(Shift(name, old, new, cluster_cause(name, old, new)))
+            if new and new.taints and not (old and old.taints == new.taints):
+                self._memory.toleration_due = -math.inf
+
+    def _score(self, change: Change) -> None:
+        old, new = (scores_of(record.body) if record else NO_SCORES for record in (change.old, change.new))
+        self._gather_scores(change.record.namespace, change.record.name, old, new, "changed")
+        self._memory.score_due = min(self._memory.score_due, new.valid_until)
+        if not change.new:
+            self._memory.score_deleted = change.revision
+
+    def _set(self, change: Change) -> None:
+        old, new, name = change.old, change.new, change.record.name
+        if not (old and new and set_selector_of(old.body) == set_selector_of(new.body)):
+            bound = {namespace for namespace, sets in self._state.fleet.bindings.items() if name in sets}
+            happening = "changed its selector" if old and new else "was created" if new else "was deleted"
+            self._reach(bound, name, f"set {name} {happening}", shrinks=bool(old))
+
+    def _binding(self, change: Change) -> None:
+        if not (change.old and change.new):
+            namespace, name = change.record.key
+            cause = f"set {name} was {'bound' if change.new else 'unbound'}"
+            self._reach({namespace}, name, cause, shrinks=bool(change.old))
 
     def _placement(self, change: Change) -> None:
         old, new, key = change.old, change.new, change.record.key
@@ -158,7 +170,7 @@ class Marker:
             self.mark([key], Urgency.SHORT, SPEC_CHANGED if old else CREATED)
         elif not old and is_scheduled(new.body):
             # It was imported with its decisions, which already allow for everything before it.
-            self._judge_clusters()
+            self._judge_gathered()
             self._backlog.remove(key)
         self._backlog.whole.discard(entry.policy)
 
@@ -174,7 +186,7 @@ class Marker:
                 if "NoSelectIfNew" in effects and "NoSelect" not in effects:
                     self.mark([key], Urgency.RERANK, f"cluster {name} bars newcomers, and was given up")
 
-    def _cluster(self, shift: Shift) -> None:
+    def _gather_shift(self, shift: Shift) -> None:
         name, old, new, cause = shift
         for prioritizer, resource in RANKED_RESOURCES.items():
             if old and new and old.ranked.get(resource) != new.ranked.get(resource):
@@ -196,7 +208,7 @@ class Marker:
                 self._concerned.update(*readers)
         self._shifts.append(shift)
 
-    def _scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
+    def _gather_scores(self, name: str, resource: str, old: Scores, new: Scores, happening: str) -> None:
         for score in old.values.keys() | new.values.keys():
             # The stored progress can lag the runs, so a placement may have seen the old score expired.
             value = new.value(score, self._now)
@@ -204,8 +216,7 @@ class Marker:
                 cause = f"the score {resource} of cluster {name} {happening}"
                 self._reranked.setdefault(AddOn(resource, score), {})[name] = cause
 
-    def _judge_clusters(self) -> None:
-        """Marks for what `_cluster` and `_scores` have gathered."""
+    def _judge_gathered(self) -> None:
         if self._shifts and self._concerned:
             self._judge_shifts(self._shifts, self._concerned)
         fleet = self._state.fleet
@@ -231,19 +242,15 @@ class Marker:
                 if policy in policies and not effect_on(policy).allowed >> slot & 1
             ]
             self.mark(lost, Urgency.LOST, cause)
-        by_policy, unsatisfied, waiting = (
-            self._placements.by_policy,
-            self._placements.unsatisfied,
-            self._backlog.whole,
-        )
+        by_policy, unsatisfied = self._placements.by_policy, self._placements.unsatisfied
         for policy in policies:
-            content = unsatisfied.isdisjoint(by_policy[policy])
-            if content and policy in waiting and policy.count is not None:
+            all_satisfied = unsatisfied.isdisjoint(by_policy[policy])
+            if all_satisfied and policy in self._backlog.whole and policy.count is not None:
                 continue  # it could only be marked for ranking again, as it is already
             _, moved, recounted = judged.on(policy)
             if moved:
                 self.mark_policy(policy, shifts[_lowest(moved)].cause)
-            elif recounted and not content:
+            elif recounted and not all_satisfied:
                 self._mark_unsatisfied(policy, shifts[_lowest(recounted)].cause)
         self._passing.clear()
 
@@ -255,56 +262,8 @@ class Marker:
         return self._passing[policy]
 
     def _may_pass(self, policy: Policy) -> Bits:
-        return self._filtered(policy, self._known(policy)).passing
-
-    def _known(self, policy: Policy) -> dict[str, Bits]:
-        """An expression with no result yet may be true anywhere."""
-        cel, everyone = self._state.cel, self._state.fleet.everyone
-        return {text: cel[text].matches if text in cel else everyone for text in policy.expressions}
-
-    def _filtered(self, policy: Policy, matches: dict[str, Bits]) -> Funnel:
-        fleet, cel = self._state.fleet, {text: CelResult(bits) for text, bits in matches.items()}
-        return filter_fleet(fleet, policy, fleet.everyone, self._now, cel)
-
-    def _flips(self) -> None:
-        """Compares the filters' outcome with every flipped result true, and with every one false."""
-        fleet, cel, unsatisfied = self._state.fleet, self._state.cel, self._placements.unsatisfied
-        flipped = {text: bits for text, names in self.flipped.items() if (bits := fleet.bits(names))}
-        for policy in {policy for text in flipped for policy in self._placements.by_expression.get(text, ())}:
-            if policy.all_mistakes(cel):
-                continue
-            known = self._known(policy)
-            most = self._filtered(policy, {text: bits | flipped.get(text, 0) for text, bits in known.items()})
-            least = self._filtered(
-                policy,
-                {text: bits & ~flipped.get(text, 0) if text in cel else 0 for text, bits in known.items()},
-            )
-            if not (differs := most.matching ^ least.matching):
-                continue
-            moved, keys = most.passing & ~least.passing, self._older_than_changes(policy, differs)
-            gained = moved & self._filtered(policy, known).passing
-            for name in fleet.names_in(moved & ~gained):
-                if holders := keys & self._state.holdings.holders.get(name, set()):
-                    self.mark(holders, Urgency.LOST, f"cluster {name} no longer matches a CEL expression")
-            if moved:
-                name, verb = fleet.first_in(gained or moved), "now" if gained else "no longer"
-                cause = f"cluster {name} {verb} matches a CEL expression"
-                self.mark(keys if policy.count is None else keys & unsatisfied, Urgency.SHORT, cause)
-                self.mark(keys, Urgency.RERANK, cause)
-            else:
-                self.mark(keys & unsatisfied, Urgency.RERANK, "the result of a CEL expression changed")
-
-    def _older_than_changes(self, policy: Policy, clusters: Bits) -> set[Key]:
-        """A placement created after these clusters last changed allows for them, by its first run or its import."""
-        objects, entries = self._state.objects, self._placements.entries
-        if clusters not in self._last_changes:
-            names = self._state.fleet.names_in(clusters)
-            records = (
-                r for name in names for r in (objects.get(CLUSTER, "", name), *objects.each(SCORE, name))
-            )
-            self._last_changes[clusters] = max(record.revision for record in records if record)
-        last = max(self._last_changes[clusters], self._memory.score_deleted)
-        return {key for key in self._placements.by_policy[policy] if entries[key].turn[1] < last}
+        fleet, cel = self._state.fleet, self._state.cel
+        return filter_assuming(fleet, policy, possible_matches(fleet, policy, cel), self._now).passing
 
     def _reach(self, namespaces: set[str], cluster_set: str, cause: str, *, shrinks: bool) -> None:
         self._passing.clear()
@@ -330,12 +289,12 @@ class Marker:
             clusters, memory.toleration_due = lapsed_tolerations(fleet, self._placements.by_toleration, *span)
             for name in clusters:
                 cause = f"the toleration of a taint on cluster {name} ran out"
-                self._cluster(Shift(name, fleet.clusters[name], fleet.clusters[name], cause))
+                self._gather_shift(Shift(name, fleet.clusters[name], fleet.clusters[name], cause))
         if self._now >= memory.score_due:
             expired, memory.score_due = lapsed_scores(fleet, *span)
             for name, resource in expired:
                 scores = fleet.scores[resource][name]
-                self._scores(name, resource, scores, scores, "expired")
+                self._gather_scores(name, resource, scores, scores, "expired")
 
 
 def _lowest(bits: Bits) -> int:

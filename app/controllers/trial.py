@@ -24,13 +24,13 @@ from app.quota.terms import QUOTA_KINDS
 from app.scheduling.bits import slots_of
 from app.scheduling.facts import CelResult
 from app.scheduling.filters import is_true
+from app.store.pace import Pace
 from app.store.records import Change, Objects, Record
 from app.store.state import State, clusters_on, placement_of
 from app.store.store import Store
 from app.store.transaction import Progress, Transaction
 
 IN_PLACE_SECONDS = 0.02
-STEP_SECONDS = 0.005
 LONGEST_SECONDS = 60.0
 MOST_NEW_EXPRESSIONS = 100
 
@@ -129,11 +129,10 @@ async def _on_copy(store: Store, change: Operation, overlay: Overlay) -> Predict
 
 
 async def _paced(steps: Iterable[None]) -> None:
-    pause_at = time.monotonic() + STEP_SECONDS
+    pace = Pace()
     for _ in steps:
-        if time.monotonic() > pause_at:
-            await asyncio.sleep(0)
-            pause_at = time.monotonic() + STEP_SECONDS
+        if pace.is_due:
+            await pace.step()
 
 
 def _needs(tx: Transaction) -> _Needs:

@@ -54,6 +54,17 @@ def filter_fleet(fleet: Fleet, policy: Policy, held: Bits, now: float, cel: Cel)
     return Funnel(candidates, matching, passing, barred, shunned & passing)
 
 
+def possible_matches(fleet: Fleet, policy: Policy, cel: Cel) -> dict[str, Bits]:
+    """By expression. One with no result yet may be true anywhere."""
+    return {text: cel[text].matches if text in cel else fleet.everyone for text in policy.expressions}
+
+
+def filter_assuming(fleet: Fleet, policy: Policy, matches: Mapping[str, Bits], now: float) -> Funnel:
+    """As if the expressions had these matches, and the placement held every cluster."""
+    cel = {text: CelResult(bits) for text, bits in matches.items()}
+    return filter_fleet(fleet, policy, fleet.everyone, now, cel)
+
+
 def _matching(fleet: Fleet, predicate: Predicate, among: Bits, held: Bits, cel: Cel) -> Bits:
     among = fleet.claims.select(predicate.claims, fleet.labels.select(predicate.labels, among))
     for expression in predicate.expressions:

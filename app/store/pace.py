@@ -7,9 +7,7 @@ SLICE_SECONDS = 0.005
 
 
 class Pace:
-    def __init__(self, rest: float = 0.0) -> None:
-        """`rest` is how long to stand back after each slice of work."""
-        self._rest = rest
+    def __init__(self) -> None:
         self._until = time.monotonic() + SLICE_SECONDS
 
     @property
@@ -18,5 +16,5 @@ class Pace:
 
     async def step(self) -> None:
         if self.is_due:
-            await asyncio.sleep(self._rest)
+            await asyncio.sleep(0)
             self._until = time.monotonic() + SLICE_SECONDS

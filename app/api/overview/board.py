@@ -16,7 +16,7 @@ import orjson
 from app.api.access.view import View
 from app.api.berth.heartbeat import brake_is_on
 from app.api.call import Call
-from app.api.overview.pace import Inspector, Pace, one_slice
+from app.api.overview.pace import Inspector, SharedPace, one_slice
 from app.api.overview.rows import Rows, cluster_row, placement_row
 from app.model.errors import NotFound
 from app.model.kinds import AUTOSCALER, CLUSTER, KINDS, PLACEMENT, SCORE
@@ -66,7 +66,7 @@ class _Slot:
 
 class Board:
     def __init__(self, store: Store) -> None:
-        self.store, self.pace = store, Pace()
+        self.store, self.pace = store, SharedPace()
         self.inspector = Inspector(store, self.pace)
         self.clusters = Rows(store.mirror, CLUSTER, cluster_row, self.pace)
         self.placements = Rows(store.mirror, PLACEMENT, placement_row, self.pace)

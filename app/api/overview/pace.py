@@ -16,7 +16,7 @@ SLICE_SECONDS = 0.003
 REST_SECONDS = 0.005
 
 
-class Pace:
+class SharedPace:
     """All builds share one slice of time, and then leave the event loop to others for a while."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ def one_slice(work: Callable[[T], R], items: Iterator[T], results: list[R]) -> b
 class Inspector:
     """Looks at the writer's state for all builds, so that the writer waits for one slice however many there are."""
 
-    def __init__(self, store: Store, pace: Pace) -> None:
+    def __init__(self, store: Store, pace: SharedPace) -> None:
         self._store, self._pace = store, pace
         self._queue: deque[tuple[Callable[[State], Any], asyncio.Future[Any]]] = deque()
         self._serving: asyncio.Task[None] | None = None

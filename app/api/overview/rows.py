@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
-from app.api.overview.pace import Pace
+from app.api.overview.pace import SharedPace
 from app.api.overview.shapes import PlacementState
 from app.model.cluster_health import Health, health_of
 from app.model.errors import Expired
@@ -80,7 +80,7 @@ def _state_of(placement: Json) -> tuple[PlacementState, Json]:
 class Rows(Generic[Row]):
     """A row for each object of a kind. Nothing is done while nobody looks."""
 
-    def __init__(self, mirror: Mirror, kind: Kind, row_of: Callable[[Record], Row], pace: Pace) -> None:
+    def __init__(self, mirror: Mirror, kind: Kind, row_of: Callable[[Record], Row], pace: SharedPace) -> None:
         self._mirror, self._kind, self._row_of, self._pace = mirror, kind, row_of, pace
         self._rows: dict[Key, Row] = {}
         self._objects: Objects | None = None

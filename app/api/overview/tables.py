@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from app.api.overview.pace import Pace
+from app.api.overview.pace import SharedPace
 from app.api.overview.shapes import Paged
 from app.model.errors import BadRequest
 from app.model.objects import Json
@@ -28,7 +28,7 @@ def has_words(search: str) -> Callable[[str], bool]:
     return lambda text: all(map(text.__contains__, words))
 
 
-async def searched(pace: Pace, rows: list[Row], search: str) -> list[Row]:
+async def searched(pace: SharedPace, rows: list[Row], search: str) -> list[Row]:
     if not search.strip():
         return rows
     if any(sign in search for sign in "=!("):
