@@ -46,5 +46,7 @@ def concerned(
 def _last_change(state: State, clusters: Bits) -> int:
     """The last revision at which one of the clusters, or a score of theirs, changed."""
     objects, names = state.objects, state.fleet.names_in(clusters)
-    records = (each for name in names for each in (objects.get(CLUSTER, "", name), *objects.each(SCORE, name)))
+    records = (
+        each for name in names for each in (objects.get(CLUSTER, "", name), *objects.each(SCORE, name))
+    )
     return max(record.revision for record in records if record)

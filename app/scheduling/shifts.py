@@ -105,8 +105,7 @@ class Shifts:
         passed = old.passing, new.passing
         if self._bars_new:
             old, new = (
-                filter_fleet(side, policy, 0, now, cel)
-                for side, now in zip(self._sides, times, strict=True)
+                filter_fleet(side, policy, 0, now, cel) for side, now in zip(self._sides, times, strict=True)
             )
             moved |= old.passing ^ new.passing
         if staying := passed[0] & passed[1]:
