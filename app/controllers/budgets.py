@@ -1,14 +1,18 @@
 """How much of the hub's time the scheduler takes, and in what pieces."""
 
 import math
+from collections.abc import Iterable
 
 from app.controllers.backlog import Urgency
+from app.quota.terms import QUOTA_KINDS
+from app.store.records import Change
 
 RERANK_SHARE = 0.3
 RERANK_BURST_SECONDS = 5.0
 SHORTEST_SLICE_SECONDS = 0.01
-LONGEST_SLICE_SECONDS = 0.025
-LONGEST_GATHER_SECONDS = 0.04
+LONGEST_SECONDS = 0.04
+SECONDS_A_STATUS_BYTE = 6e-8
+"""About twice what it takes to encode and store one."""
 
 
 class Allowance:
@@ -33,17 +37,13 @@ class Rhythm:
     """Keeps commits a small part of the scheduler's work.
 
     A commit costs about the same for one placement as for fifty, and much more where it has large quota statuses
-    to write. The dearer commits are, the longer a slice runs, and the longer marks gather after one that ran dry.
+    to write. So such statuses lengthen the slices, and marks gather for a few commits' time after one that ran dry.
     """
 
     def __init__(self) -> None:
-        self.commit_seconds = 0.0
-        """How long the last slice took to commit."""
+        self.slice_seconds, self.gather_seconds = SHORTEST_SLICE_SECONDS, 0.0
 
-    @property
-    def slice_seconds(self) -> float:
-        return min(max(self.commit_seconds, SHORTEST_SLICE_SECONDS), LONGEST_SLICE_SECONDS)
-
-    @property
-    def gather_seconds(self) -> float:
-        return min(4 * self.commit_seconds, LONGEST_GATHER_SECONDS)
+    def note_commit(self, changes: Iterable[Change], seconds: float) -> None:
+        statuses = sum(len(change.record.json) for change in changes if change.kind in QUOTA_KINDS)
+        self.slice_seconds = min(SHORTEST_SLICE_SECONDS + statuses * SECONDS_A_STATUS_BYTE, LONGEST_SECONDS)
+        self.gather_seconds = min(4 * seconds, LONGEST_SECONDS)

@@ -49,6 +49,8 @@ async def _resumed(store: Store, feed: Feed, cel: CelWatch) -> "Scheduler":
 class Slice(NamedTuple):
     progress: Progress
     timers: dict[Key, tuple[float, str]]
+    batch: Sequence[Change]
+    """All that commits with it."""
     ended: float
     """By the monotonic clock."""
 
@@ -64,6 +66,9 @@ class Scheduler:
         self._timers: dict[Key, tuple[float, str]] = {}
         self._next_timer = math.inf
         self._memory = Memory()
+        self._version = state.version
+        # A status report that changes no index concerns only CEL, which may read any field.
+        feed.is_urgent = lambda: state.version != self._version or bool(state.placements.by_expression)
 
     def resume(self, state: State, missed: Sequence[Change] | None) -> None:
         """Picks up where the last leader left off. Running every placement could move some, through Balance."""
@@ -94,16 +99,16 @@ class Scheduler:
                 )
                 if backlog.has_work(Urgency.RERANK):
                     wait = min(wait, self._allowance.resumes_at - time.monotonic())
-                await self._feed.wait(min(wait, SAVE_SECONDS * 5))
+                await self._feed.wait(min(wait, SAVE_SECONDS))
 
     async def _commit_slice(self, leader: str) -> None:
-        self._saved, timers, ended = await self._store.write(self._slice, leader=leader)
+        self._saved, timers, batch, ended = await self._store.write(self._slice, leader=leader)
         self._set_timers(timers)
         now, done = time.time(), self._backlog.confirm()
         for mark in done:
             metrics.DECISION_LAG.observe(now - mark.at)
         if done:
-            self._rhythm.commit_seconds = time.monotonic() - ended
+            self._rhythm.note_commit(batch, time.monotonic() - ended)
             if not self._backlog:
                 await asyncio.sleep(self._rhythm.gather_seconds)
 
@@ -113,7 +118,7 @@ class Scheduler:
 
     def _notice(self, state: State, now: float, missed: Sequence[Change] = ()) -> None:
         revision, cel = self._store.mirror.revision, self._cel
-        changes = [*missed, *self._feed.drain()]
+        changes, self._version = [*missed, *self._feed.drain()], state.version
         flipped = cel.flips(state, self._noticed.revision)
         marker = Marker(state, self._backlog, self._noticed, revision, now, flipped, self._memory)
         marker.notice(changes)
@@ -159,4 +164,4 @@ class Scheduler:
         if reranks:
             self._allowance.spend((time.thread_time() - cpu) * reranks / runs, clock)
         tx.progress = backlog.progress(self._noticed)
-        return Slice(tx.progress, timers, time.monotonic())
+        return Slice(tx.progress, timers, tx.changes, time.monotonic())

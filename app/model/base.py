@@ -1,6 +1,7 @@
 """What the models of all kinds share."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
@@ -82,12 +83,17 @@ def _quantity(value: object) -> str | int:
     return value if isinstance(value, int) else str(value).strip()
 
 
+@lru_cache(maxsize=4096)  # only valid labels are kept, and those are short
+def _check_label(key: str, value: str) -> None:
+    if why := label_key_problem(key):
+        raise problem(why, value=key)
+    if why := label_value_problem(value):
+        raise problem(why, value=value)
+
+
 def _labels(labels: dict[str, str]) -> dict[str, str]:
     for key, value in labels.items():
-        if why := label_key_problem(key):
-            raise problem(why, value=key)
-        if why := label_value_problem(value):
-            raise problem(why, value=value)
+        _check_label(key, value)
     return labels
 
 

@@ -5,6 +5,8 @@ import logging
 import os
 import sys
 from datetime import UTC, datetime
+from functools import lru_cache
+from time import localtime, strftime
 
 _COLOURS = {"DEBUG": "2", "INFO": "36", "WARNING": "33", "ERROR": "31", "CRITICAL": "31"}
 # A message may quote a caller, who must not be able to forge a line or drive the terminal.
@@ -18,13 +20,18 @@ _NOISE = (
 )
 
 
+@lru_cache(maxsize=1)
+def _local_time(second: int) -> str:
+    return strftime("%Y-%m-%d %H:%M:%S", localtime(second))
+
+
 class TextFormat(logging.Formatter):
     def __init__(self, *, colour: bool) -> None:
         super().__init__()
         self._colour = colour
 
     def format(self, record: logging.LogRecord) -> str:
-        time, level = self.formatTime(record, "%Y-%m-%d %H:%M:%S"), f"{record.levelname.lower():7}"
+        time, level = _local_time(int(record.created)), f"{record.levelname.lower():7}"
         if self._colour:
             time, level = (
                 f"\x1b[2m{time}\x1b[0m",

@@ -32,6 +32,9 @@ class Lease:
         self._database = database
         self.holder = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._claimed = 0.0
+        now = func.clock_timestamp()
+        free = or_(lease.c.holder == self.holder, lease.c.holder.is_(None), lease.c.expires <= now)
+        self._take = update(lease).where(free).values(holder=self.holder, expires=now + TERM)
 
     async def campaign(self, lead: Callable[[], AbstractAsyncContextManager[None]]) -> None:
         """Is inside `lead()` whenever this replica holds the lease. Hands it over when cancelled."""
@@ -50,9 +53,8 @@ class Lease:
             await self._run(update(lease).where(lease.c.holder == self.holder).values(holder=None))
 
     async def _claim(self) -> bool:
-        now, began = func.clock_timestamp(), time.monotonic()
-        free = or_(lease.c.holder == self.holder, lease.c.holder.is_(None), lease.c.expires <= now)
-        held = await self._run(update(lease).where(free).values(holder=self.holder, expires=now + TERM))
+        began = time.monotonic()
+        held = await self._run(self._take)
         self._claimed = began
         return held
 

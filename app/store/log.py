@@ -1,6 +1,7 @@
 """The SQL of the log. It goes straight to asyncpg, which halves the cost of a commit."""
 
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import asyncpg
 
@@ -26,12 +27,11 @@ WRITER_SETTINGS = f"""
 """
 
 # A whole batch in one statement, which does nothing unless the head is where the batch began.
-_APPEND = f"""
+_APPEND = """
 WITH moved AS (
     UPDATE head SET revision = $2,
         scheduled_revision = coalesce($3, scheduled_revision), scheduled_time = coalesce($4, scheduled_time)
-    WHERE id = 1 AND revision = $1
-        AND ($5::text IS NULL OR EXISTS (SELECT FROM lease WHERE id = 1 AND holder = $5 AND expires > clock_timestamp()))
+    WHERE id = 1 AND revision = $1 AND {allowed}
     RETURNING revision
 ), batch AS (
     SELECT b.* FROM moved, unnest($6::bigint[], $7::text[], $8::text[], $9::text[], $10::bigint[], $11::text[],
@@ -45,15 +45,16 @@ WITH moved AS (
     SELECT kind, namespace, name, revision, created, body FROM batch WHERE last AND body IS NOT NULL
     ON CONFLICT (kind, namespace, name)
     DO UPDATE SET revision = excluded.revision, created = excluded.created, body = excluded.body
-), removed AS (
+)"""
+_LEADS = "EXISTS (SELECT FROM lease WHERE id = 1 AND holder = $5 AND expires > clock_timestamp())"
+_REMOVE = """, removed AS (
     DELETE FROM objects o USING batch b
     WHERE b.last AND b.body IS NULL AND o.kind = b.kind AND o.namespace = b.namespace AND o.name = b.name
-), noted AS (
+)"""
+_NOTE = """, noted AS (
     INSERT INTO history (revision, namespace, name, uid, body)
     SELECT h.* FROM moved, unnest($15::bigint[], $16::text[], $17::text[], $18::text[], $19::text[]) AS h
-)
-SELECT pg_notify('{CHANNEL}', revision::text) FROM moved
-"""
+)"""
 _CHANGES = "SELECT revision, kind, namespace, name, created, body, old_revision, old_body FROM changes"
 
 
@@ -76,12 +77,18 @@ async def append(connection: asyncpg.Connection, tx: Transaction, leader: str | 
             (*identity, new.json.decode() if new else None, *before, last[kind, record.key] == revision)
         )
     progress = tx.progress or (None, None)
-    columns = *_columns(rows, 9), *_columns(tx.history, 5)
-    return bool(await connection.fetch(_APPEND, tx.base, tx.revision, *progress, leader, *columns))
+    columns = *(zip(*rows, strict=True) if rows else [()] * 9), *zip(*tx.history, strict=True)
+    removes = any(change.new is None for change in tx.changes)
+    statement = _statement(as_leader=bool(leader), removes=removes, notes=bool(tx.history))
+    return bool(await connection.fetch(statement, tx.base, tx.revision, *progress, leader, *columns))
 
 
-def _columns(rows: list[Any], width: int) -> list[tuple[Any, ...]]:
-    return list(zip(*rows, strict=True)) or [()] * width
+@cache
+def _statement(*, as_leader: bool, removes: bool, notes: bool) -> str:
+    """Only the parts that a batch needs: PostgreSQL sets up each one, even for no rows."""
+    always = _APPEND.format(allowed=_LEADS if as_leader else "$5::text IS NULL")
+    notify = f"SELECT pg_notify('{CHANNEL}', revision::text) FROM moved"
+    return f"{always}{_REMOVE * removes}{_NOTE * notes} {notify}"
 
 
 async def head_revision(connection: asyncpg.Connection, *, lock: bool = False) -> int:

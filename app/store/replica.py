@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import asyncpg
 
@@ -34,6 +34,8 @@ class Feed:
         self._changes: list[Change] = []
         self._broken = False
         self.wake = asyncio.Event()
+        self.is_urgent: Callable[[], bool] = lambda: True
+        """Asked as changes arrive. With False they wake nobody, and wait for the next `drain`."""
 
     def __enter__(self) -> "Feed":
         self._feeds.add(self)
@@ -61,7 +63,8 @@ class Feed:
     def offer(self, changes: Sequence[Change]) -> None:
         if wanted := [change for change in changes if change.kind in self._kinds]:
             self._changes += wanted
-            self.wake.set()
+            if self.is_urgent():
+                self.wake.set()
 
     def end(self) -> None:
         self._broken = True

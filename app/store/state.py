@@ -41,6 +41,8 @@ class State:
         # Nothing here may refer back to the state: in a cycle, a discarded one would wait for the daily collection.
         self.ledger = Ledger(self.holdings.holders, self.holdings.held_by, self.fleet.members_of)
         self.cel: dict[str, CelResult] = {}
+        self.version = 0
+        """Grows with every change, except one of a cluster that leaves all indexes as they were."""
         for record in records:
             self.replace(None, record)
 
@@ -59,7 +61,9 @@ class State:
         self.objects.replace(old, new)
         if kind is CLUSTER:
             self._replace_cluster(name, old, new)
-        elif kind is CLUSTER_SET:
+            return
+        self.version += 1
+        if kind is CLUSTER_SET:
             members = fleet.members.get(name, 0)
             fleet.put_set(name, set_selector_of(new.body) if new else None)
             if not new:
@@ -86,11 +90,15 @@ class State:
         fleet, ledger = self.fleet, self.ledger
         before = fleet.clusters.get(name)
         after = cluster_of(new.body) if new else None
+        had, has = (dig(record.body, "status", "allocatable") if record else None for record in (old, new))
+        if before == after and had == has:
+            return
+        self.version += 1
         fleet.put_cluster(name, after)
-        if not (new and after):
+        if not after:
             ledger.remove_cluster(name)
             return
-        ledger.put_cluster(name, fleet.slots[name], dig(new.body, "status", "allocatable") or {})
+        ledger.put_cluster(name, fleet.slots[name], has or {})
         if not old:
             self._count_holders([name])
         if ledger.sets and not (before and before.labels == after.labels):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from starlette.requests import cookie_parser
 
@@ -34,6 +35,7 @@ class Caller:
     """Set when the caller came with the dashboard's cookie, which can only read."""
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def of(cls, token: Record, session: Record | None = None) -> "Caller":
         spec, expires = token.body["spec"], tokens.expiry_of(session or token)
         return cls(
