@@ -84,7 +84,7 @@ def test_the_route_keeps_a_null_from_widening_a_selector(shared_hub):
     widened = build.placement("narrow", match={"env": None})
     answer = shared_hub.send("POST", "/berth/v1/apply", {"items": [POLICY, widened]})
     assert (answer.status_code, answer.json()["details"]["index"]) == (422, 1)
-    assert shared_hub.send("POST", "/berth/v1/apply", {"items": []}, dryrun="All").status_code == 400
+    assert shared_hub.send("POST", "/berth/v1/apply", {"items": []}, dryrun="All").status_code == 422
 
 
 def test_a_powershell_file_with_an_old_version_another_kind_and_no_namespace(shared_hub, tmp_path):

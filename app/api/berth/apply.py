@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any, Literal
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 from starlette.responses import StreamingResponse
@@ -15,9 +15,10 @@ from app.admission.entries import Entry, entries_of
 from app.admission.imports import EXPORT_HEADING, import_entries, is_export_heading
 from app.api.access.policy import authorize_object
 from app.api.call import Call, allowed
+from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
 from app.model.base import Model
-from app.model.errors import BadRequest, quoted
+from app.model.errors import BadRequest
 from app.model.kinds import KINDS
 from app.model.objects import Json
 
@@ -25,9 +26,7 @@ MOST_APPLIED = 5000
 MOST_IMPORTED = 200_000
 EXPORT_CHUNK = 200
 
-router = APIRouter(prefix="/berth/v1", tags=["files"])
-
-DryRun = Annotated[Literal["All"] | None, Query(alias="dryRun", description="Check, and store nothing.")]
+router = APIRouter(prefix="/berth/v1", tags=["files"], dependencies=STRICT_QUERY)
 
 
 class ApplyRequest(Model):
@@ -66,7 +65,6 @@ class Outcomes(Model):
 @router.post("/apply", response_model=Outcomes)
 async def apply(
     call: Annotated[Call, allowed("create", "apply")],
-    request: Request,
     body: ApplyRequest,
     dry_run: DryRun = None,
 ) -> Response:
@@ -74,7 +72,6 @@ async def apply(
 
     A refusal has the position of the object at fault in `details.index`.
     """
-    _refuse_other_parameters(request)
     entries = await asyncio.to_thread(entries_of, body.items, body.namespace)
     for entry in entries:
         if entry.kind:
@@ -107,7 +104,6 @@ async def import_(
     call: Annotated[Call, allowed("create", "import")], request: Request, dry_run: DryRun = None
 ) -> Response:
     """Loads an export, or the objects of an OCM hub, with statuses and decisions, in one transaction."""
-    _refuse_other_parameters(request)
     # FastAPI would read the body, which may be large, before it knew that the caller may send one.
     entries = await asyncio.to_thread(_imported, await request.body())
     from_ocm = True
@@ -137,12 +133,6 @@ async def export(call: Annotated[Call, allowed("get", "export")]) -> Response:
         yield b"]}"
 
     return StreamingResponse(chunks(), media_type="application/json")
-
-
-def _refuse_other_parameters(request: Request) -> None:
-    """A mistyped dryRun must not become a real write."""
-    for name in request.query_params.keys() - {"dryRun"}:
-        raise BadRequest(f"unknown query parameter {quoted(name)}; the only one is dryRun=All")
 
 
 def _imported(text: bytes) -> list[Entry]:
