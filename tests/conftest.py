@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -18,6 +19,11 @@ from tests.harness import Hub, sql  # noqa: E402
 
 settings.register_profile("berth", derandomize=True, deadline=None, database=None)
 settings.load_profile("berth")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a lease or a server."""
+    return min((os.cpu_count() or 1) + 1, 8)
 
 
 @pytest.fixture(scope="session")

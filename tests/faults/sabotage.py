@@ -7,6 +7,7 @@ from app.store import writer
 from app.store.mirror import Mirror
 from app.store.state import State
 from app.store.store import Store
+from tests.faults.workload import MARK
 
 
 def _wrap(owner, name, wrapper):
@@ -17,10 +18,12 @@ def _wrap(owner, name, wrapper):
 
 
 def acknowledge_early():
-    def run_jobs(original, _self, _tx, batch):
+    def run_jobs(original, _self, tx, batch):
         original()
+        # Only the workload's writes, or the trial would not get past its set-up.
+        is_marked = any(MARK.encode() in change.record.json for change in tx.changes)
         for job in batch:
-            if not job.leader:
+            if is_marked and not job.leader:
                 job.finish(job.error)
 
     _wrap(writer.Writer, "_run_jobs", run_jobs)
