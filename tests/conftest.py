@@ -48,8 +48,9 @@ def database_url(new_database):
 
 
 @pytest.fixture
-async def store(database_url):
-    """A store in this process, with no controllers."""
+async def store(database_url, monkeypatch):
+    """A store in this process, with no controllers. Writes queued together share a batch, however slow the machine."""
+    monkeypatch.setattr("app.store.writer.BATCH_SECONDS", 60)
     async with Store(database_url, HubOptions(health_checks=False), rules.settle).open() as opened:
         await opened.write(bootstrap)
         yield opened
