@@ -70,9 +70,15 @@ async def test_a_database_that_hangs_fails_all_that_waits_and_is_found_again(beh
     monkeypatch.setattr(bus, "HEAD_SECONDS", 1)
     async with behind_proxy() as (store, proxy):
         await store.database.run(select(head))
-        proxy.flowing.clear()
-        sent = asyncio.create_task(store.write(put("sent")))
-        await asyncio.sleep(0.05)
+        hung = asyncio.Event()
+
+        def hang_at_the_commit(tx):
+            proxy.flowing.clear()
+            hung.set()
+            put("sent")(tx)
+
+        sent = asyncio.create_task(store.write(hang_at_the_commit))
+        await hung.wait()
         found = await outcomes(
             sent, store.write(put("queued")), store.sync(), store.database.run(select(head))
         )
