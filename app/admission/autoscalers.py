@@ -14,7 +14,7 @@ def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
         for field, only in (("kind", PLACEMENT.name), ("apiVersion", PLACEMENT.api_version))
         if target.get(field, only) != only
     ]
-    if why := PLACEMENT.name_problem(target["name"]):
+    if why := PLACEMENT.name_mistake(target["name"]):
         causes.append(Cause.invalid("spec.scaleTargetRef.name", target["name"], why))
     if causes:
         raise Invalid.of(AUTOSCALER, metadata["name"], *causes)

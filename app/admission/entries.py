@@ -107,7 +107,7 @@ def _prepared(kind: Kind, entry: Entry, namespace: str | None) -> Json:
     own = metadata.pop("namespace", None)
     if kind.namespaced:
         metadata["namespace"] = own or namespace or DEFAULT_NAMESPACE
-        if why := NAMESPACE.name_problem(metadata["namespace"]):
+        if why := NAMESPACE.name_mistake(metadata["namespace"]):
             raise Invalid.of(
                 kind, entry.name, Cause.invalid("metadata.namespace", metadata["namespace"], why)
             )

@@ -47,12 +47,12 @@ def _checked(tx: Transaction, expressions: Collection[str]) -> dict[str, CelResu
     """As many as can be checked at once. The placement's condition names any mistake in the rest."""
     if not expressions or _checking.get(tx, 0.0) > TRANSACTION_CHECK_SECONDS:
         return {}
-    from app.cel.check import quick_problem  # a hub without CEL never loads the library
+    from app.cel.check import quick_mistake  # a hub without CEL never loads the library
 
-    quick_problem("true")  # the first call sets the library up, and must not use up the time
+    quick_mistake("true")  # the first call sets the library up, and must not use up the time
     results, began = {}, time.thread_time()
     for text in expressions:
-        results[text] = tx.state.cel.get(text) or CelResult(problem=quick_problem(text))
+        results[text] = tx.state.cel.get(text) or CelResult(mistake=quick_mistake(text))
         if time.thread_time() > began + CHECK_SECONDS:
             break
     _checking[tx] = _checking.get(tx, 0.0) + time.thread_time() - began
@@ -70,9 +70,9 @@ def check_expressions_ahead(placements: Iterable[Json]) -> None:
     texts = (text for each in pausing(predicates) for text in listed(each, *path))
     for text in pausing(islice(texts, MOST_CHECKED_AHEAD)):
         if isinstance(text, str) and len(text) <= LONGEST_EXPRESSION:
-            from app.cel.check import quick_problem
+            from app.cel.check import quick_mistake
 
-            quick_problem(text)
+            quick_mistake(text)
 
 
 def check_annotations(tx: Transaction, old: Json | None, new: Json) -> None:

@@ -92,7 +92,7 @@ def _hide_in_last_applied(webhook: Json) -> None:
 
 def _mistakes(spec: Json) -> Iterator[Cause]:
     # The message leaves the URL out, since Slack's and Flux's are secrets themselves.
-    if why := _url_problem(spec["url"]):
+    if why := _url_mistake(spec["url"]):
         yield Cause("spec.url", f"Invalid value: {why}")
     if spec.get("events") == []:
         yield Cause.required("spec.events", "name some events, or leave the field out")
@@ -100,7 +100,7 @@ def _mistakes(spec: Json) -> Iterator[Cause]:
         yield from selector_mistakes(spec.get(field), f"spec.{field}")
 
 
-def _url_problem(text: str) -> str | None:
+def _url_mistake(text: str) -> str | None:
     if not text.isprintable() or " " in text:
         return "must have no spaces or control characters"
     try:

@@ -191,7 +191,7 @@ def _settle_name(tx: Transaction, kind: Kind, metadata: Json) -> str:
             suffix = "".join(secrets.choice("bcdfghjklmnpqrstvwxz2456789") for _ in range(5))
             metadata["name"] = metadata["generateName"][:58] + suffix
     name: str = metadata["name"]
-    if why := kind.name_problem(name):
+    if why := kind.name_mistake(name):
         raise Invalid.of(kind, name, Cause.invalid("metadata.name", name, why))
     return name
 

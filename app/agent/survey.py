@@ -12,7 +12,7 @@ from app.agent.readiness import Readiness
 from app.client.api import Api, RequestError
 from app.client.backoff import backoff
 from app.model.base import MOST_ITEMS
-from app.model.names import dns_label_problem, labelling_name_problem
+from app.model.names import dns_label_mistake, labelling_name_mistake
 from app.model.objects import Json, Key, condition_of, dig, labels_of
 from app.model.quantity import parse_quantity
 from app.quota.keys import format_amount
@@ -146,7 +146,7 @@ async def used_by(pods: AsyncIterable[Json]) -> dict[Key, Counter[str]]:
 def usage_of(used: dict[Key, Counter[str]], ready: dict[Key, bool], problems: Problems) -> list[Json]:
     usage = []
     for namespace, name in sorted(used.keys() | ready.keys()):
-        if dns_label_problem(namespace) or labelling_name_problem(name):
+        if dns_label_mistake(namespace) or labelling_name_mistake(name):
             problems.append(f"some pods are labelled with {namespace}/{name}, which cannot be a placement")
             continue
         amounts = used.get((namespace, name)) or Counter()

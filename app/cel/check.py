@@ -10,7 +10,7 @@ from app.cel.fields import unknown_field
 
 
 @lru_cache(maxsize=1024)
-def quick_problem(text: str) -> str | None:
+def quick_mistake(text: str) -> str | None:
     try:
         found = language.survey(text)
         if language.is_quick_to_compile(found):

@@ -58,8 +58,8 @@ class Worker:
         answer = await self._ask({"text": text})
         from app.cel.fields import unknown_field  # it loads protobuf
 
-        if problem := unknown_field(map(tuple, answer["fields"])):
-            raise Unusable(problem)
+        if why := unknown_field(map(tuple, answer["fields"])):
+            raise Unusable(why)
         scores = None if None in answer["scores"] else frozenset(answer["scores"])
         return Reads(frozenset(map(tuple, answer["reads"])), scores)
 

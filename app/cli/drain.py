@@ -62,8 +62,8 @@ def drain(
     if staying := holders - going:
         output.warn(f"these tolerate the drain, or are not scheduled by Berth, and stay: {_shown(staying)}")
     if short and not force:
-        problem = f"{output.counted(len(short), 'placement')} would be left short: {_shown(short)}"
-        raise Failure(problem, "Nothing was changed. Make room elsewhere, or add --force.")
+        why = f"{output.counted(len(short), 'placement')} would be left short: {_shown(short)}"
+        raise Failure(why, "Nothing was changed. Make room elsewhere, or add --force.")
 
     change_all(client, found, adding(DRAIN), "drained", dry_run=dry_run)
     consequences.forget()

@@ -1,7 +1,7 @@
 """How a command fails: one line that names the cause, and one that says what to do next."""
 
 from app.client.errors import HubError
-from app.model.names import subdomain_problem
+from app.model.names import subdomain_mistake
 from app.model.objects import dig
 
 
@@ -36,7 +36,7 @@ def advice_for(error: HubError) -> str:
     if error.code == 404 and (kind := dig(error.status, "details", "kind")):
         name = str(dig(error.status, "details", "name"))
         advice = _ADVICE_WHEN_MISSING.get(kind, "See `berth get {kind} -A`.")
-        if "{name}" in advice and subdomain_problem(name):
+        if "{name}" in advice and subdomain_mistake(name):
             advice = "See `berth get {kind}`."
         return advice.format(kind=kind, name=name)
     return _ADVICE_BY_CODE.get(error.code, "")

@@ -9,7 +9,7 @@ from app.cli.service_links import forget_service_links
 _LOOPBACK_FOR = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def problem() -> str | None:
+def why_not_ready() -> str | None:
     forget_service_links()
     host, port = os.environ.get("BERTH_PLAIN_HOST", ""), int(os.environ.get("BERTH_PORT") or 8480)
     # Unlike urllib, this never goes through HTTP_PROXY.
@@ -23,4 +23,4 @@ def problem() -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(problem())
+    sys.exit(why_not_ready())

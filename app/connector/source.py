@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from app.client.api import Api, RequestError
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, SCORE, Kind
-from app.model.names import PLACEMENT_LABEL, label_value_problem
+from app.model.names import PLACEMENT_LABEL, label_value_mistake
 from app.model.objects import Json, Key, labels_of
 
 # What is listed later is newer, so nothing that a placement or its pages refer to is missing for being too new.
@@ -64,7 +64,7 @@ class Source:
         wanted = set(placements)
         stale = {name: page for each in wanted for name, page in self.pages((namespace, each)).items()}
         # A name that is too long for a label would make the selector invalid.
-        is_one = len(wanted) == 1 and not label_value_problem(placements[0])
+        is_one = len(wanted) == 1 and not label_value_mistake(placements[0])
         selector = f"{PLACEMENT_LABEL}={placements[0]}" if is_one else PLACEMENT_LABEL
         async for page in self.api.items(DECISION.path(namespace), labelSelector=selector):
             if labels_of(page)[PLACEMENT_LABEL] in wanted:

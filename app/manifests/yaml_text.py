@@ -72,7 +72,7 @@ def read_documents(data: str | bytes, source: str) -> Reading:
     try:
         _Builder(reading).build(text)
     except yaml.MarkedYAMLError as error:
-        raise reading.refusal(*_syntax_problem(error, text.split("\n"))) from None
+        raise reading.refusal(*_syntax_mistake(error, text.split("\n"))) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise reading.refusal(line, f"the character U+{error.character:04X} is not allowed") from None
@@ -89,7 +89,7 @@ def read_yaml(text: str | bytes, source: str) -> Any:
     return documents[0]
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+def _syntax_mistake(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     """The line to show, and what is wrong there."""
     number = error.problem_mark.line + 1 if error.problem_mark else 1
     # The parser notices a // comment, or a colon or space that is no real one, only a line or two later.
@@ -99,10 +99,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int,
         if odd := _LOOKALIKES.search(lines[near - 1].partition("#")[0]):
             character = f"U+{ord(odd[0]):04X} ({unicodedata.name(odd[0]).lower()})"
             return near, f"this line has {character} where YAML needs the plain character; type it again"
-    return number, _problem_on("".join(lines[number - 1 : number]), error)
+    return number, _mistake_on("".join(lines[number - 1 : number]), error)
 
 
-def _problem_on(line: str, error: yaml.MarkedYAMLError) -> str:
+def _mistake_on(line: str, error: yaml.MarkedYAMLError) -> str:
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "YAML is indented with spaces, and this line has a tab"
     if line.startswith("```"):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from app.model.base import Conditions, Count, Int32, Int64, Model, Quantity, Resource, Time, problem
+from app.model.base import Conditions, Count, Int32, Int64, Model, Quantity, Resource, Time, mistake
 
 DEFAULT_UTILIZATION = 80
 LONGEST_WINDOW_SECONDS = 3600
@@ -16,7 +16,7 @@ def _at_least_one(why: str) -> AfterValidator:
 
     def check(value: int) -> int:
         if value < 1:
-            raise problem(why, value=value)
+            raise mistake(why, value=value)
         return value
 
     return AfterValidator(check)
@@ -26,7 +26,7 @@ def _not_implemented(instead: str) -> AfterValidator:
     """Such a field is in the model so that it is refused. An unknown one may be dropped with a mere warning."""
 
     def refuse(value: object) -> None:
-        raise problem(f"Berth does not implement this; {instead}", value=value)
+        raise mistake(f"Berth does not implement this; {instead}", value=value)
 
     return AfterValidator(refuse)
 
@@ -121,7 +121,7 @@ class AutoscalerSpec(Model):
     def _complete(self) -> Self:
         if self.max_replicas < self.min_replicas:
             why = "must be greater than or equal to `minReplicas`"
-            raise problem(why, value=self.max_replicas, at=".maxReplicas")
+            raise mistake(why, value=self.max_replicas, at=".maxReplicas")
         if not self.metrics:
             target = {"type": "Utilization", "averageUtilization": DEFAULT_UTILIZATION}
             metric = {"type": "Resource", "resource": {"name": "cpu", "target": target}}

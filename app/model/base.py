@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidato
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
-from app.model.names import label_key_problem, label_value_problem
+from app.model.names import label_key_mistake, label_value_mistake
 from app.model.quantity import parse_quantity
 from app.model.times import parse_time
 
@@ -24,7 +24,7 @@ class Model(BaseModel):
     )
 
 
-def problem(
+def mistake(
     why: str, *, value: object, reason: str = "FieldValueInvalid", at: str = "", malformed: bool = False
 ) -> PydanticCustomError:
     """An error for a validator to raise. `at` extends the field's path, as in "[2]".
@@ -35,10 +35,10 @@ def problem(
     return PydanticCustomError("berth", "{why}", context)
 
 
-def checked(find_problem: Callable[[str], str | None]) -> AfterValidator:
+def checked(find_mistake: Callable[[str], str | None]) -> AfterValidator:
     def check(text: str) -> str:
-        if why := find_problem(text):
-            raise problem(why, value=text)
+        if why := find_mistake(text):
+            raise mistake(why, value=text)
         return text
 
     return AfterValidator(check)
@@ -56,14 +56,14 @@ def unique(*attributes: str) -> AfterValidator:
             key = tuple(getattr(item, attribute) for attribute in attributes)
             if key in seen:
                 value = dict(zip(map(to_camel, attributes), key, strict=True))
-                raise problem("listed twice", value=value, reason="FieldValueDuplicate", at=f"[{index}]")
+                raise mistake("listed twice", value=value, reason="FieldValueDuplicate", at=f"[{index}]")
             seen.add(key)
         return items
 
     return AfterValidator(check)
 
 
-def _time_problem(text: str) -> str | None:
+def _time_mistake(text: str) -> str | None:
     try:
         if len(text) >= 20 and text[4] + text[7] + text[10] == "--T":
             parse_time(text)
@@ -75,20 +75,20 @@ def _time_problem(text: str) -> str | None:
 
 def _quantity(value: object) -> str | int:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise problem("must be a quantity such as 2, 500m or 4Gi", value=value, malformed=True)
+        raise mistake("must be a quantity such as 2, 500m or 4Gi", value=value, malformed=True)
     try:
         parse_quantity(value)
     except ValueError as error:
-        raise problem(str(error), value=value, malformed=True) from None
+        raise mistake(str(error), value=value, malformed=True) from None
     return value if isinstance(value, int) else str(value).strip()
 
 
 @lru_cache(maxsize=4096)  # only valid labels are kept, and those are short
 def _check_label(key: str, value: str) -> None:
-    if why := label_key_problem(key):
-        raise problem(why, value=key)
-    if why := label_value_problem(value):
-        raise problem(why, value=value)
+    if why := label_key_mistake(key):
+        raise mistake(why, value=key)
+    if why := label_value_mistake(value):
+        raise mistake(why, value=value)
 
 
 def _labels(labels: dict[str, str]) -> dict[str, str]:
@@ -99,11 +99,11 @@ def _labels(labels: dict[str, str]) -> dict[str, str]:
 
 def _annotations(annotations: dict[str, str]) -> dict[str, str]:
     for key in annotations:
-        if why := label_key_problem(key.lower()):
-            raise problem(why, value=key)
+        if why := label_key_mistake(key.lower()):
+            raise mistake(why, value=key)
     size = sum(len(key) + len(value.encode()) for key, value in annotations.items())
     if size > MOST_ANNOTATION_BYTES:
-        raise problem(
+        raise mistake(
             f"may have at most {MOST_ANNOTATION_BYTES} bytes", value=size, reason="FieldValueTooLong"
         )
     return annotations
@@ -113,8 +113,8 @@ Short = Field(max_length=MOST_ITEMS)
 Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Int64 = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
-Time = Annotated[str, checked(_time_problem), WithJsonSchema({"type": "string", "format": "date-time"})]
-LabelKey = Annotated[str, checked(label_key_problem)]
+Time = Annotated[str, checked(_time_mistake), WithJsonSchema({"type": "string", "format": "date-time"})]
+LabelKey = Annotated[str, checked(label_key_mistake)]
 INT_OR_STRING = WithJsonSchema(
     {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
 )

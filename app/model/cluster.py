@@ -15,7 +15,7 @@ from app.model.base import (
     keyed_by,
     unique,
 )
-from app.model.names import dns_label_problem
+from app.model.names import dns_label_mistake
 
 Effect = Literal["NoSelect", "PreferNoSelect", "NoSelectIfNew"]
 
@@ -63,7 +63,7 @@ class Version(Model):
 
 
 class ClusterNamespace(Model):
-    name: Annotated[str, checked(dns_label_problem)]
+    name: Annotated[str, checked(dns_label_mistake)]
     """The namespace on the cluster."""
     cluster_set: str
     """The set that asked for it."""

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, SkipValidation
 
-from app.model.base import Model, Quantity, Resources, Short, checked, problem, unique
+from app.model.base import Model, Quantity, Resources, Short, checked, mistake, unique
 from app.model.cluster import Claim, Version
-from app.model.names import dns_label_problem, labelling_name_problem
+from app.model.names import dns_label_mistake, labelling_name_mistake
 from app.model.quantity import parse_quantity
 
 MOST_HEARTBEATS = 1000
@@ -17,7 +17,7 @@ LARGEST_USAGE = 2**63 - 1
 
 def _in_range(amount: str | int) -> str | int:
     if not 0 <= parse_quantity(amount) <= LARGEST_USAGE:
-        raise problem("must be between 0 and 8Pi", value=amount)
+        raise mistake("must be between 0 and 8Pi", value=amount)
     return amount
 
 
@@ -25,9 +25,9 @@ Used = Annotated[Quantity, AfterValidator(_in_range)]
 
 
 class PlacementUsage(Model):
-    namespace: Annotated[str, checked(dns_label_problem)]
+    namespace: Annotated[str, checked(dns_label_mistake)]
     """The placement's namespace on the hub."""
-    placement: Annotated[str, checked(labelling_name_problem)]
+    placement: Annotated[str, checked(labelling_name_mistake)]
     """The placement's name."""
     cpu: Used | None = None
     """The cores that the placement's pods use on this cluster, such as 1500m."""

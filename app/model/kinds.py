@@ -39,7 +39,7 @@ class Kind:
     columns: tuple[Column, ...] = ()
     shows_name: bool = True
     """Otherwise a table has NAME only with `-o wide`."""
-    name_problem: Callable[[str], str | None] = names.subdomain_problem
+    name_mistake: Callable[[str], str | None] = names.subdomain_mistake
     selectable: tuple[str, ...] = ()
     """The fields that a field selector may name, besides the name and the namespace."""
     scale: bool = False
@@ -94,7 +94,7 @@ NAMESPACE = Kind(
     # As in Kubernetes, no single request deletes every namespace.
     verbs=tuple(verb for verb in ALL_VERBS if verb != "deletecollection"),
     columns=(field("Status", "string", "status", "phase"), AGE),
-    name_problem=names.dns_label_problem,
+    name_mistake=names.dns_label_mistake,
     selectable=("status.phase",),
 )
 CLUSTER = Kind(
@@ -113,7 +113,7 @@ CLUSTER = Kind(
         AGE,
     ),
     # An accepted cluster gets a namespace of its name.
-    name_problem=names.dns_label_problem,
+    name_mistake=names.dns_label_mistake,
 )
 CLUSTER_SET = Kind(
     "ManagedClusterSet",
@@ -162,7 +162,7 @@ PLACEMENT = Kind(
         condition("Reason", names.SATISFIED, "reason"),
         field("SelectedClusters", "integer", "status", "numberOfSelectedClusters"),
     ),
-    name_problem=names.labelling_name_problem,
+    name_mistake=names.labelling_name_mistake,
     scale=True,
     # Dropping a mistyped predicate would select every cluster.
     strict_spec=True,

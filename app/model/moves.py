@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
-from app.model.base import INT_OR_STRING, Count, Int64, Model, Time, checked, problem
+from app.model.base import INT_OR_STRING, Count, Int64, Model, Time, checked, mistake
 from app.model.objects import Json
 from app.model.shares import Share
 from app.model.times import parse_duration
@@ -17,11 +17,11 @@ def _share(value: object) -> object:
     try:
         Share.parse(value)
     except ValueError as error:
-        raise problem(str(error), value=value) from None
+        raise mistake(str(error), value=value) from None
     return value
 
 
-def _duration_problem(text: str) -> str | None:
+def _duration_mistake(text: str) -> str | None:
     try:
         return "must be at most a year" if parse_duration(text) > LONGEST_SECONDS else None
     except ValueError as error:
@@ -29,7 +29,7 @@ def _duration_problem(text: str) -> str | None:
 
 
 NumberOrPercentage = Annotated[Any, PlainValidator(_share), INT_OR_STRING]
-Duration = Annotated[str, checked(_duration_problem)]
+Duration = Annotated[str, checked(_duration_mistake)]
 
 
 class Disruption(Model):

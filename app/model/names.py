@@ -35,7 +35,7 @@ _is_subdomain = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*").fullmatch
 _is_word = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?").fullmatch
 
 
-def dns_label_problem(text: str) -> str | None:
+def dns_label_mistake(text: str) -> str | None:
     if len(text) > 63:
         return "must be no more than 63 characters"
     if not _is_dns_label(text):
@@ -43,7 +43,7 @@ def dns_label_problem(text: str) -> str | None:
     return None
 
 
-def subdomain_problem(text: str, longest: int = 253) -> str | None:
+def subdomain_mistake(text: str, longest: int = 253) -> str | None:
     if len(text) > longest:
         return f"must be no more than {longest} characters"
     if not _is_subdomain(text):
@@ -54,12 +54,12 @@ def subdomain_problem(text: str, longest: int = 253) -> str | None:
     return None
 
 
-def labelling_name_problem(text: str) -> str | None:
+def labelling_name_mistake(text: str) -> str | None:
     """For the name of an object that other objects carry as a label value."""
-    return subdomain_problem(text, longest=63)
+    return subdomain_mistake(text, longest=63)
 
 
-def label_value_problem(text: str) -> str | None:
+def label_value_mistake(text: str) -> str | None:
     if len(text) > 63:
         return "must be no more than 63 characters"
     if text and not _is_word(text):
@@ -67,10 +67,10 @@ def label_value_problem(text: str) -> str | None:
     return None
 
 
-def label_key_problem(text: str) -> str | None:
+def label_key_mistake(text: str) -> str | None:
     prefix, slash, name = text.rpartition("/")
-    if slash and (problem := subdomain_problem(prefix)):
-        return f"prefix part {problem}"
-    if problem := label_value_problem(name) if name else "must not be empty":
-        return f"name part {problem}"
+    if slash and (mistake := subdomain_mistake(prefix)):
+        return f"prefix part {mistake}"
+    if mistake := label_value_mistake(name) if name else "must not be empty":
+        return f"name part {mistake}"
     return None

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PlainValidator, model_validator
 
-from app.model.base import Model, Short, checked, problem, unique
+from app.model.base import Model, Short, checked, mistake, unique
 from app.model.objects import Json
 from app.model.token import Label
 from app.outbound import LOOPBACK
@@ -17,7 +17,7 @@ _OWN_PARAMETERS = frozenset(
 )
 
 
-def address_problem(text: str) -> str | None:
+def address_mistake(text: str) -> str | None:
     """Whoever could change the keys on their way to the hub could sign in as anyone, so they need TLS."""
     try:
         parts = urlsplit(text)
@@ -42,7 +42,7 @@ def claim_texts(claim: object) -> set[str]:
 def _accepted_values(value: object) -> list[str]:
     values = value if isinstance(value, list) else [value]
     if not values or not all(isinstance(each, str | int) and each != "" for each in values):
-        raise problem("must be a text, or a list of texts of which any may match", value=value)
+        raise mistake("must be a text, or a list of texts of which any may match", value=value)
     return sorted(claim_texts(values))
 
 
@@ -58,14 +58,14 @@ class RoleRule(Model):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if self.group is None and "group" in self.model_fields_set:  # mostly a template's unset variable
-            raise problem("name a group, or leave the field out", value=None, at=".group")
+            raise mistake("name a group, or leave the field out", value=None, at=".group")
         if not (self.group or self.claims):
             why = "needs a group or claims; otherwise anyone whom the issuer knows would get this role"
-            raise problem(why, value=self.role)
+            raise mistake(why, value=self.role)
         if self.namespaces and self.role in ("admin", "operator"):
-            raise problem("only a tenant or a viewer has namespaces", value=self.namespaces, at=".namespaces")
+            raise mistake("only a tenant or a viewer has namespaces", value=self.namespaces, at=".namespaces")
         if not self.namespaces and (self.role == "tenant" or "namespaces" in self.model_fields_set):
-            raise problem("name at least one namespace", value=[], at=".namespaces")
+            raise mistake("name at least one namespace", value=[], at=".namespaces")
         return self
 
     def admits(self, claims: Json, groups: set[str]) -> bool:
@@ -76,7 +76,7 @@ class RoleRule(Model):
 
 
 class Issuer(Model):
-    url: Annotated[str, checked(address_problem)]
+    url: Annotated[str, checked(address_mistake)]
     client_id: Text | None = None
     audiences: list[Text] = Field(default_factory=list)
     client_secret_file: Text | None = None
@@ -91,13 +91,13 @@ class Issuer(Model):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if not (self.client_id or self.audiences):
-            raise problem("needs a clientId, or the audiences that its tokens are for", value=self.url)
+            raise mistake("needs a clientId, or the audiences that its tokens are for", value=self.url)
         if not self.client_id and (self.client_secret_file or self.scopes or self.authorization_parameters):
-            raise problem(
+            raise mistake(
                 "clientSecretFile, scopes and authorizationParameters need a clientId", value=self.url
             )
         for name in _OWN_PARAMETERS.intersection(self.authorization_parameters):
-            raise problem("the hub sets this one itself", value=name, at=".authorizationParameters")
+            raise mistake("the hub sets this one itself", value=name, at=".authorizationParameters")
         return self
 
 
@@ -108,5 +108,5 @@ class OidcConfig(Model):
     def _has_one_for_people(self) -> Self:
         if len(urls := [each.url for each in self.issuers if each.client_id]) > 1:
             why = "people sign in with one issuer, so only one may have a clientId; give the others audiences"
-            raise problem(why, value=urls, at="issuers")
+            raise mistake(why, value=urls, at="issuers")
         return self

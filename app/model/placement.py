@@ -18,12 +18,12 @@ from app.model.base import (
     Short,
     Time,
     checked,
-    problem,
+    mistake,
     unique,
 )
 from app.model.cluster import Effect
 from app.model.moves import Departure, Disruption, PendingMove, Rebalance
-from app.model.names import dns_label_problem, label_key_problem, label_value_problem
+from app.model.names import dns_label_mistake, label_key_mistake, label_value_mistake
 from app.model.replicas import AffinityTerm, Replicas
 
 NARROWING_FIELDS = (
@@ -47,7 +47,7 @@ def _group_size(value: object) -> object:
     if value == 0 and type(value) is int:  # how Go's typed clients send it when it is unset
         return "100%"
     if not isinstance(value, str | int) or not _is_group_size(str(value)):
-        raise problem('must be a positive number, or a percentage from "1%" to "100%"', value=value)
+        raise mistake('must be a positive number, or a percentage from "1%" to "100%"', value=value)
     return value
 
 
@@ -81,7 +81,7 @@ class Predicate(Model):
 
 
 class Toleration(Model):
-    key: Annotated[str, checked(lambda key: label_key_problem(key) if key else None)] | None = None
+    key: Annotated[str, checked(lambda key: label_key_mistake(key) if key else None)] | None = None
     """The taint's key. Empty, with the operator Exists, matches every key."""
     operator: str = Field("Equal", max_length=63)
     """Equal compares the value; Exists takes any value."""
@@ -159,7 +159,7 @@ class DecisionStrategy(Model):
 
 
 class Tier(GroupSelector):
-    name: Annotated[str, Field(min_length=1), checked(label_value_problem)]
+    name: Annotated[str, Field(min_length=1), checked(label_value_mistake)]
     """Its name, which explain and the GitOps entries give for each cluster."""
     max_clusters: Count | None = None
     """The most clusters that the placement may have in this tier."""
@@ -169,7 +169,7 @@ class PlacementSpec(Model):
     cluster_sets: Annotated[list[Annotated[str, Field(max_length=253)]], Short] | None = None
     """Select only from these sets. Empty means every set bound to the namespace."""
     cluster_names: (
-        Annotated[list[Annotated[str, checked(dns_label_problem)]], Field(min_length=1, max_length=10_000)]
+        Annotated[list[Annotated[str, checked(dns_label_mistake)]], Field(min_length=1, max_length=10_000)]
         | None
     ) = None
     """Select only among the clusters with these names. They must still be in its sets."""
@@ -217,7 +217,7 @@ class PlacementSpec(Model):
     @model_validator(mode="after")
     def _make_sense(self) -> Self:
         if self.min_run_seconds and not self.preemptible:
-            raise problem(
+            raise mistake(
                 "it has a meaning only with preemptible: true",
                 value=self.min_run_seconds,
                 at=".minRunSeconds",
@@ -225,14 +225,14 @@ class PlacementSpec(Model):
         share = self.disruption.min_available if self.disruption else None
         if isinstance(share, str) and self.number_of_clusters is None and self.replicas is None:
             why = "a placement with no numberOfClusters and no replicas takes only a number"
-            raise problem(why, value=share, at=".disruption.minAvailable")
+            raise mistake(why, value=share, at=".disruption.minAvailable")
         spreads = self.spread_policy and self.spread_policy.spread_constraints
         if spreads and self.replicas and self.number_of_clusters is None:
             why = "a spreadPolicy counts clusters, not replicas, so say how many clusters to spread the replicas over"
-            raise problem(why, value=None, at=".numberOfClusters")
+            raise mistake(why, value=None, at=".numberOfClusters")
         if self.rebalance and not (self.tiers or self.replicas or spreads):
             why = "there is nothing to restore without tiers, a spreadPolicy or replicas"
-            raise problem(why, value=self.rebalance.after, at=".rebalance.after")
+            raise mistake(why, value=self.rebalance.after, at=".rebalance.after")
         return self
 
 
@@ -309,5 +309,5 @@ class Placement(Resource):
             for index, term in enumerate(terms or ()):
                 if term.placement and term.placement == self.metadata.name:
                     at = f"spec.{field}[{index}].placement"
-                    raise problem("must name another placement", value=term.placement, at=at)
+                    raise mistake("must name another placement", value=term.placement, at=at)
         return self

@@ -2,8 +2,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from app.model.base import LabelSelector, Model, Quantity, Resource, Resources, Short, checked, problem
-from app.model.names import subdomain_problem
+from app.model.base import LabelSelector, Model, Quantity, Resource, Resources, Short, checked, mistake
+from app.model.names import subdomain_mistake
 from app.model.quantity import canonical_quantity
 
 MOST_LIMITS = 200
@@ -26,7 +26,7 @@ class Enforced(Model):
         for field in given if isinstance(given, dict) else ():
             if field not in known:
                 why = f"unknown field, which cannot be enforced; the fields are {', '.join(known)}"
-                raise problem(why, value=field, at=f".{field[:320]}")
+                raise mistake(why, value=field, at=f".{field[:320]}")
         return given
 
 
@@ -126,7 +126,7 @@ class ClusterResourceQuota(Resource):
 class ClusterSetQuotaSpec(Enforced):
     """The limits of a quota, and the clusters that they apply to."""
 
-    cluster_set: Annotated[str, checked(subdomain_problem)]
+    cluster_set: Annotated[str, checked(subdomain_mistake)]
     """The ManagedClusterSet whose members are limited, through whichever set a placement reaches them."""
     namespace_selector: NamespaceLabels | None = None
     """Count and limit only the placements of these namespaces. Unset means all."""

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.model.base import LabelKey, LabelSelector, Model, Resources, checked, problem
-from app.model.names import labelling_name_problem
+from app.model.base import LabelKey, LabelSelector, Model, Resources, checked, mistake
+from app.model.names import labelling_name_mistake
 
 MOST_REPLICAS = 1_000_000_000
 PerCluster = Annotated[int, Field(ge=1, le=MOST_REPLICAS)]
@@ -36,19 +36,19 @@ class Replicas(Model):
     def _make_sense(self) -> Self:
         weights = [each.weight for each in self.weights or ()]
         if self.strategy == "Weighted" and not any(weights):
-            raise problem("the strategy Weighted needs a weight above 0", value=weights, at=".weights")
+            raise mistake("the strategy Weighted needs a weight above 0", value=weights, at=".weights")
         if self.strategy != "Weighted" and weights:
-            raise problem("weights are used only with strategy: Weighted", value=weights, at=".weights")
+            raise mistake("weights are used only with strategy: Weighted", value=weights, at=".weights")
         if (self.min_per_cluster or 1) > (self.max_per_cluster or MOST_REPLICAS):
-            raise problem("must not be above maxPerCluster", value=self.min_per_cluster, at=".minPerCluster")
+            raise mistake("must not be above maxPerCluster", value=self.min_per_cluster, at=".minPerCluster")
         if 0 < self.total < (self.min_per_cluster or 1):
             why = f"must be 0, or at least minPerCluster ({self.min_per_cluster}); no cluster could get fewer"
-            raise problem(why, value=self.total, at=".total")
+            raise mistake(why, value=self.total, at=".total")
         return self
 
 
 class AffinityTerm(Model):
-    placement: Annotated[str, checked(labelling_name_problem)] | None = None
+    placement: Annotated[str, checked(labelling_name_mistake)] | None = None
     """Another placement of this namespace."""
     label_selector: LabelSelector | None = None
     """The other placements of this namespace that have such labels."""
@@ -58,5 +58,5 @@ class AffinityTerm(Model):
     @model_validator(mode="after")
     def _names_one_way(self) -> Self:
         if (self.placement is None) == (self.label_selector is None):
-            raise problem("give either placement or labelSelector", value=self.placement, at=".placement")
+            raise mistake("give either placement or labelSelector", value=self.placement, at=".placement")
         return self

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from app.model.errors import Cause, quoted
-from app.model.names import label_key_problem, label_value_problem
+from app.model.names import label_key_mistake, label_value_mistake
 from app.model.objects import Json
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -65,14 +65,14 @@ def text_of(selector: Selector) -> str:
 def selector_mistakes(body: Json | None, field: str, *, claims: bool = False) -> Iterator[Cause]:
     """Claim values are free text, so they are not held to the rules for label values."""
     for key, value in (body or {}).get("matchLabels", {}).items():
-        if why := label_key_problem(key):
+        if why := label_key_mistake(key):
             yield Cause.invalid(f"{field}.matchLabels", key, why)
-        elif why := label_value_problem(value):
+        elif why := label_value_mistake(value):
             yield Cause.invalid(f"{field}.matchLabels[{key}]", value, why)
     for index, expression in enumerate((body or {}).get("matchExpressions", ())):
         at = f"{field}.matchExpressions[{index}]"
         operator, values = expression["operator"], expression.get("values", ())
-        if why := label_key_problem(expression["key"]):
+        if why := label_key_mistake(expression["key"]):
             yield Cause.invalid(f"{at}.key", expression["key"], why)
         if operator not in OPERATORS:
             yield Cause.unsupported(f"{at}.operator", operator, OPERATORS)
@@ -81,7 +81,7 @@ def selector_mistakes(body: Json | None, field: str, *, claims: bool = False) ->
         elif operator in ("Exists", "DoesNotExist") and values:
             yield Cause.forbidden(f"{at}.values", f"the operator {operator} takes no values")
         for value in () if claims else values:
-            if why := label_value_problem(value):
+            if why := label_value_mistake(value):
                 yield Cause.invalid(f"{at}.values", value, why)
 
 
@@ -133,10 +133,10 @@ def parse_selector(text: str) -> Selector:
             values = [value.strip() for value in term["values"].split(",")]
         else:
             operator = "DoesNotExist" if term["absent"] else "Exists"
-        if why := label_key_problem(key):
+        if why := label_key_mistake(key):
             raise ValueError(f"invalid key {quoted(key)}: {why}")
         for value in values:
-            if why := label_value_problem(value):
+            if why := label_value_mistake(value):
                 raise ValueError(f"invalid value {quoted(value)}: {why}")
         requirements.append(Requirement(key, operator, frozenset(values)))
     return tuple(requirements)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, field_validator
 
-from app.model.base import INT_OR_STRING, Model, checked, problem
+from app.model.base import INT_OR_STRING, Model, checked, mistake
 from app.model.errors import Invalid
-from app.model.names import dns_label_problem
+from app.model.names import dns_label_mistake
 from app.model.objects import Json
 from app.model.times import parse_duration
 from app.model.validation import cause_of
@@ -18,7 +18,7 @@ LONGEST_LIFE = 3650 * 86400
 _is_name = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.@:]{0,127}").fullmatch
 
 
-def _name_problem(text: str) -> str | None:
+def _name_mistake(text: str) -> str | None:
     why = "must be 1 to 128 letters, digits and '-_.@:', starting with a letter or digit"
     return None if _is_name(text) else why
 
@@ -30,17 +30,17 @@ def _seconds(value: object) -> float | None:
     try:
         seconds = parse_duration(f"{text}s" if text.isdigit() else text)
     except ValueError:
-        raise problem("must be a duration such as 12h or 90d, or a number of seconds", value=value) from None
+        raise mistake("must be a duration such as 12h or 90d, or a number of seconds", value=value) from None
     if not 0 < seconds <= LONGEST_LIFE:
-        raise problem("must be more than 0 and at most 3650d; leave it out for no expiry", value=value)
+        raise mistake("must be more than 0 and at most 3650d; leave it out for no expiry", value=value)
     return seconds
 
 
-Label = Annotated[str, checked(dns_label_problem)]
+Label = Annotated[str, checked(dns_label_mistake)]
 
 
 class TokenRequest(Model):
-    name: Annotated[str, checked(_name_problem)]
+    name: Annotated[str, checked(_name_mistake)]
     """Who holds the token. It is unique, and is logged with each write."""
     role: Role
     """What the holder may do."""
@@ -56,20 +56,20 @@ class TokenRequest(Model):
     def _namespaces_fit_role(cls, namespaces: list[str] | None, info: ValidationInfo) -> list[str] | None:
         role = info.data.get("role")
         if namespaces is not None and role in ("admin", "operator", "agent"):
-            raise problem("only a tenant or a viewer has namespaces", value=namespaces)
+            raise mistake("only a tenant or a viewer has namespaces", value=namespaces)
         if role == "tenant" and not namespaces:
-            raise problem("a tenant needs at least one namespace", value=namespaces)
+            raise mistake("a tenant needs at least one namespace", value=namespaces)
         if namespaces == []:
-            raise problem("name some, or leave it out for a viewer of everything", value=namespaces)
+            raise mistake("name some, or leave it out for a viewer of everything", value=namespaces)
         return namespaces
 
     @field_validator("cluster")
     @classmethod
     def _cluster_fits_role(cls, cluster: str | None, info: ValidationInfo) -> str | None:
         if cluster is None and info.data.get("role") == "agent":
-            raise problem("an agent needs the name of its cluster", value=cluster)
+            raise mistake("an agent needs the name of its cluster", value=cluster)
         if cluster is not None and info.data.get("role", "agent") != "agent":
-            raise problem("only an agent has a cluster", value=cluster)
+            raise mistake("only an agent has a cluster", value=cluster)
         return cluster
 
     def spec(self, now: float) -> Json:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from app.model.errors import Cause
 from app.model.kinds import BINDING, KINDS, PLACEMENT, SCORE, SET_QUOTA, Kind
-from app.model.names import label_key_problem, subdomain_problem
+from app.model.names import label_key_mistake, subdomain_mistake
 from app.model.objects import Json
 from app.model.quantity import canonical_quantity, parse_quantity
 from app.quota.keys import (
@@ -62,9 +62,9 @@ _REFUSED_KEYS = {
 _is_plural = re.compile(r"[a-z][-a-z0-9]*").fullmatch
 
 
-def name_problem(name: str) -> str | None:
+def name_mistake(name: str) -> str | None:
     """For any resource name."""
-    return MALFORMED if name.count("/") > 1 else label_key_problem(name)
+    return MALFORMED if name.count("/") > 1 else label_key_mistake(name)
 
 
 def is_standard(name: str) -> bool:
@@ -90,7 +90,7 @@ def amount_mistakes(kind: Kind, amounts: Json, field: str) -> Iterator[Cause]:
     spellings: dict[str, str] = {}
     for key, value in amounts.items():
         at, milli = f"{field}[{key[:320]}]", parse_quantity(value)
-        causes = [Cause.invalid(at, key, why) for why in _kubernetes_problems(key)]
+        causes = [Cause.invalid(at, key, why) for why in _kubernetes_mistakes(key)]
         if milli < 0:
             causes.append(Cause.invalid(at, canonical_quantity(value), NEGATIVE))
         if milli % ONE and (key in _COUNTS or is_extended(key)):
@@ -107,10 +107,10 @@ def is_valid_demand(key: str, amount: str) -> bool:
     return not any(amount_mistakes(PLACEMENT, {key: amount}, ""))
 
 
-def _kubernetes_problems(key: str) -> Iterator[str]:
-    if why := name_problem(key):
+def _kubernetes_mistakes(key: str) -> Iterator[str]:
+    if why := name_mistake(key):
         # The name of a count is as long as its group's, which may pass the limit for a label.
-        if not (key.startswith("count/") and subdomain_problem(key.removeprefix("count/")) is None):
+        if not (key.startswith("count/") and subdomain_mistake(key.removeprefix("count/")) is None):
             yield why
     elif "/" not in key:
         if not is_standard(key):
@@ -129,7 +129,7 @@ def _unenforceable(kind: Kind, key: str) -> str | None:
             return "must name a page size, as hugepages-2Mi does"
         return None
     if key.startswith("count/"):
-        return _count_problem(key.removeprefix("count/"))
+        return _count_mistake(key.removeprefix("count/"))
     if STORAGE_CLASS in key:
         known = key.rpartition("/")[2] in ("requests.storage", "persistentvolumeclaims")
         return None if known else "a storage class has the keys requests.storage and persistentvolumeclaims"
@@ -138,9 +138,9 @@ def _unenforceable(kind: Kind, key: str) -> str | None:
     return "nothing is counted under this key; write requests.<domain>/<name> or count/<plural>.<group>"
 
 
-def _count_problem(resource: str) -> str | None:
+def _count_mistake(resource: str) -> str | None:
     plural, dot, group = resource.partition(".")
-    if not _is_plural(plural) or (dot and subdomain_problem(group)):
+    if not _is_plural(plural) or (dot and subdomain_mistake(group)):
         return "must be count/<plural>.<group>, in lower case"
     if resource in _NOT_COUNTED:
         return _NOT_COUNTED[resource]

@@ -124,7 +124,7 @@ class Scheduler:
         loop.blame.notice(changes)
         triggers = loop.triggers(revision, now)
         triggers.notice(changes, new_results)
-        cel.notice_problems(state, triggers, new_results)
+        cel.notice_mistakes(state, triggers, new_results)
         loop.finish_pass(triggers, Progress(cel.handled(revision), now))
         used = state.placements.by_expression
         loop.queue.unpark_if(lambda text, request: text not in used or cel.is_usable(text, request, now))

@@ -18,7 +18,7 @@ from app.store.store import Store
 from app.store.transaction import Transaction
 
 Overlay = dict[str, dict[str, Verdict] | str]
-"""By expression, its verdict on each cluster whose real result would not do; or else its problem."""
+"""By expression, its verdict on each cluster whose real result would not do; or else its mistake."""
 
 
 @dataclass
@@ -74,7 +74,7 @@ async def evaluated(store: Store, needs: Needs) -> Overlay:
 
 def _inputs(store: Store, needs: Needs, expression: Expression) -> dict[str, bytes]:
     inputs, slots = {}, store.cel.slots
-    if expression.reads and not expression.problem:
+    if expression.reads and not expression.mistake:
         wanted = needs.candidates[expression.text] & (-1 if needs.widens else needs.touched)
         for slot in pausing(slots_of(wanted).tolist()):
             name, is_touched = needs.names[slot], needs.touched >> slot & 1
@@ -100,7 +100,7 @@ def apply(state: State, overlay: Overlay, before: dict[str, set[str]]) -> Applie
     for text in pausing(overlay.keys() & state.placements.by_expression.keys()):
         verdicts, result = overlay[text], state.cel[text]
         if isinstance(verdicts, str):
-            state.cel[text] = CelResult(problem=verdicts)
+            state.cel[text] = CelResult(mistake=verdicts)
             applied.unusable.append(text)
             continue
         after = {name for name, verdict in verdicts.items() if verdict.matches}

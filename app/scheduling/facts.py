@@ -63,7 +63,7 @@ class CelResult(NamedTuple):
     """What one CEL expression gives over the fleet. It is worked out elsewhere, away from the event loop."""
 
     matches: Bits = 0
-    problem: str | None = None
+    mistake: str | None = None
     """Why the expression cannot be used: it does not compile, or costs too much to compile."""
     doubtful: Bits = 0
     """Clusters that have changed since. A placement neither gains nor loses one of these by this expression."""
@@ -72,5 +72,5 @@ class CelResult(NamedTuple):
     too_costly: Mapping[Any, str] = MappingProxyType({})
     """By `Policy.access`, why it costs too much on those candidates as a whole."""
 
-    def problem_for(self, access: object) -> str | None:
-        return self.problem or (self.too_costly.get(access) if self.too_costly else None)
+    def mistake_for(self, access: object) -> str | None:
+        return self.mistake or (self.too_costly.get(access) if self.too_costly else None)

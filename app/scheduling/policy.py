@@ -104,12 +104,12 @@ class Policy:
     def all_mistakes(self, cel: Cel) -> tuple[Cause, ...]:
         if not self.expressions:
             return self.mistakes
-        problems = (
-            (field, text, cel[text].problem_for(self.access))
+        mistakes = (
+            (field, text, cel[text].mistake_for(self.access))
             for text, field in self.expressions.items()
             if text in cel
         )
-        return (*self.mistakes, *(Cause.invalid(field, text, why) for field, text, why in problems if why))
+        return (*self.mistakes, *(Cause.invalid(field, text, why) for field, text, why in mistakes if why))
 
 
 def policy_of(namespace: str, spec: Json) -> Policy:

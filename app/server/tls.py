@@ -81,10 +81,10 @@ class Tls:
             for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
                 context.load_cert_chain(self._file, settings.key, password=_no_password)
         except ssl.SSLError as error:
-            problem = (
+            why = (
                 "it does not match the key" if "MISMATCH" in str(error) else "no private key in PEM was found"
             )
-            raise CannotStart(f"cannot use the certificate {self._file}: {problem} ({error})") from None
+            raise CannotStart(f"cannot use the certificate {self._file}: {why} ({error})") from None
         except (OSError, ValueError) as error:
             raise CannotStart(f"cannot use the certificate {self._file}: {error}") from None
         self.certificate, self.authority, self._loaded = chain[0], authority, stamps

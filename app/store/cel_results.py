@@ -258,7 +258,7 @@ def with_doubts(
             if (standing := standing_of(text)) is None or policy.access not in standing.users:
                 raise NotEvaluated(policies)
             doubtful = results[text].doubtful if text in results else 0
-            if standing.reads and not standing.result.problem_for(policy.access):
+            if standing.reads and not standing.result.mistake_for(policy.access):
                 doubtful |= (standing.result.doubtful | changed(standing.reads)) & candidates
             results[text] = standing.result._replace(doubtful=doubtful)
     return results

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.agent.members import cluster_name, members_of
-from app.model.names import dns_label_problem
+from app.model.names import dns_label_mistake
 
 HUB = "https://127.0.0.1:1"
 
@@ -35,7 +35,7 @@ def test_a_context_gets_a_name_that_people_recognize(context, name):
 
 @given(st.text(), st.text(max_size=3))
 def test_any_context_gets_a_valid_name_and_long_ones_stay_apart(context, ending):
-    assert dns_label_problem(cluster_name(context)) is None
+    assert dns_label_mistake(cluster_name(context)) is None
     assert (cluster_name("a" * 64 + ending) == cluster_name("a" * 64)) == (not ending)
 
 

@@ -2,7 +2,7 @@ import orjson
 import pytest
 
 from app.cel import functions, language
-from app.cel.check import quick_problem
+from app.cel.check import quick_mistake
 from app.cel.reads import Reads
 from tests import build
 
@@ -54,7 +54,7 @@ TRUE = [
 def test_an_expression_is_true_of_the_cluster_and_of_just_the_part_that_it_reads(text, monkeypatch):
     text = text.replace("[m]", "[managedCluster]").replace("m.", "managedCluster.")
     part = Reads(frozenset(language.survey(text).reads), None).part_of(CLUSTER)
-    assert quick_problem(text) is None
+    assert quick_mistake(text) is None
     assert value(text, CLUSTER, monkeypatch) is True
     assert value(text, orjson.loads(orjson.dumps(part)), monkeypatch) is True
 
@@ -89,7 +89,7 @@ def test_a_cluster_looks_as_in_ocm_however_it_was_written(text, monkeypatch):
     ],
 )
 def test_a_run_time_error_or_another_type_is_no_mistake_and_no_match(text, monkeypatch):
-    assert quick_problem(text) is None
+    assert quick_mistake(text) is None
     assert value(text, CLUSTER, monkeypatch) is not True
 
 
@@ -118,7 +118,7 @@ def test_a_run_time_error_or_another_type_is_no_mistake_and_no_match(text, monke
     ids=lambda text: text[:40],
 )
 def test_a_mistake_is_named(text, words):
-    assert words in quick_problem(text)
+    assert words in quick_mistake(text)
 
 
 def test_only_the_keys_and_scores_that_are_named_count_as_read():
@@ -129,4 +129,4 @@ def test_only_the_keys_and_scores_that_are_named_count_as_read():
 
 
 def test_the_hub_does_not_type_check_what_could_take_it_long():
-    assert quick_problem("[1]" + ".map(a, {a: {a: {a: {a: {a: a}}}}})" * 8 + " == []") is None
+    assert quick_mistake("[1]" + ".map(a, {a: {a: {a: {a: {a: a}}}}})" * 8 + " == []") is None

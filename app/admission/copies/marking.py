@@ -11,7 +11,7 @@ from app.store.transaction import Transaction
 
 def marked(kind: Kind, namespace: str, name: str, source: Json) -> Json:
     """Valid, and without the fields that Berth lacks, which a newer OCM may have. Raises ApiError."""
-    if why := kind.name_problem(name):
+    if why := kind.name_mistake(name):
         raise Invalid.of(kind, name, Cause.invalid("metadata.name", name, why))
     metadata = {
         "name": name,

@@ -36,7 +36,7 @@ class ExactCel:
 
     def _without_doubts(self, tx: Transaction, text: str, result: CelResult) -> CelResult:
         reads, fleet = self._evaluator.expressions[text].reads, tx.state.fleet
-        if result.problem or not reads:
+        if result.mistake or not reads:
             return result
         verdicts = {}
         for name in pausing(fleet.names_in(result.doubtful)):

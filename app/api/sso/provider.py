@@ -15,7 +15,7 @@ from joserfc.jwk import Key, import_key
 
 from app.model.errors import TooManyRequests, Unauthorized, Unavailable, quoted
 from app.model.objects import Json
-from app.model.oidc import Issuer, address_problem
+from app.model.oidc import Issuer, address_mistake
 from app.outbound import new_client, trouble
 from app.store.timeouts import timeout_in_ticks
 
@@ -76,7 +76,7 @@ class Provider:
                 )
             # An issuer for CI jobs publishes only its keys.
             for name in _ENDPOINTS if self.issuer.client_id else _ENDPOINTS[:1]:
-                if why := address_problem(str(document.get(name))):
+                if why := address_mistake(str(document.get(name))):
                     raise ValueError(f"its {name} {why}")
             self.keys, self._document = _signing_keys(await self._get(document["jwks_uri"])), document
         except ValueError as fault:

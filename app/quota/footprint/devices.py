@@ -1,7 +1,7 @@
 """Devices that are asked for through dynamic resource allocation."""
 
 from app.model.errors import Cause
-from app.model.names import subdomain_problem
+from app.model.names import subdomain_mistake
 from app.quota.footprint.reading import UNIT, Node, Tally, larger, plus
 from app.quota.keys import DEVICE_CLASS
 
@@ -42,7 +42,7 @@ def pod_devices(pod: Node) -> Tally:
 
 def _devices(request: Node) -> Tally:
     name = request.get("deviceClassName", str) or ""
-    if why := subdomain_problem(name):
+    if why := subdomain_mistake(name):
         request.findings.refuse(Cause.invalid(request.at("deviceClassName"), name, why))
         return {}
     takes_all = request.get("allocationMode", str) == "All"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from app.model.errors import Cause, quoted
-from app.model.names import subdomain_problem
+from app.model.names import subdomain_mistake
 from app.quota.footprint.devices import pod_devices
 from app.quota.footprint.reading import UNIT, Amount, CountedPod, Node, Tally, larger, plus, times
 from app.quota.keys import COMPUTE, DEVICE_CLASS, HUGEPAGES, ONE, STORAGE_CLASS
@@ -13,7 +13,7 @@ from app.quota.mistakes import (
     UNQUALIFIED,
     is_extended,
     is_standard,
-    name_problem,
+    name_mistake,
     page_size,
 )
 
@@ -110,8 +110,8 @@ def _volume(node: Node, size: Amount | None, at: str, storage_class: tuple[Node,
     charge = {"persistentvolumeclaims": UNIT, "requests.storage": whole_bytes}
     holder, field = storage_class or (node, "")
     if field and (name := holder.get(field, str)):
-        if problem := subdomain_problem(name):
-            node.findings.refuse(Cause.invalid(holder.at(field), name, problem))
+        if mistake := subdomain_mistake(name):
+            node.findings.refuse(Cause.invalid(holder.at(field), name, mistake))
         charge |= {name + STORAGE_CLASS + key: amount for key, amount in charge.items()}
     return charge
 
@@ -192,7 +192,7 @@ def _check_amounts(node: Node, path: str, amounts: Tally) -> None:
     refuse = node.findings.refuse
     for name, amount in amounts.items():
         at = f"{path}[{name[:320]}]"
-        for why in _name_problems(name):
+        for why in _name_mistakes(name):
             refuse(Cause.invalid(at, name, why))
         if amount.milli < 0:
             refuse(Cause.invalid(at, str(amount), NEGATIVE))
@@ -208,8 +208,8 @@ def _check_amounts(node: Node, path: str, amounts: Tally) -> None:
             )
 
 
-def _name_problems(name: str) -> list[str]:
-    if why := name_problem(name):
+def _name_mistakes(name: str) -> list[str]:
+    if why := name_mistake(name):
         return [why]
     if "/" in name:
         return (

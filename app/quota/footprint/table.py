@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
-from app.model.base import Model, problem
+from app.model.base import Model, mistake
 
 T = TypeVar("T")
 
@@ -85,16 +85,16 @@ class KindPart(Model):
             if paths is not None
         ]
         if len(given) + bool(self.uncounted) != 1:
-            raise problem(
+            raise mistake(
                 "needs exactly one of pod, resources, sidecar, storage, spec and uncounted", value=""
             )
         if (self.spec is None) == bool(self.as_kind) or (self.storage_class and self.storage is None):
-            raise problem("as goes with spec, and storageClass with storage", value="")
+            raise mistake("as goes with spec, and storageClass with storage", value="")
         if self.default is not None and (self.pod, self.resources, self.sidecar) == (None, None, None):
-            raise problem("default goes with pod, resources or sidecar", value="")
+            raise mistake("default goes with pod, resources or sidecar", value="")
         for path in [*self.each[1:], *(path for paths in given for path in paths)] if self.each else ():
             if not path.startswith("."):
-                raise problem("must start with a dot, to lead into each item", value=path)
+                raise mistake("must start with a dot, to lead into each item", value=path)
         return self
 
 
@@ -111,7 +111,7 @@ class KindDescription(Model):
     @model_validator(mode="after")
     def _names_a_group(self) -> Self:
         if "/" in self.group:
-            raise problem("the group must not have a version", value=self.group)
+            raise mistake("the group must not have a version", value=self.group)
         return self
 
 

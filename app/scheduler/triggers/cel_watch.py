@@ -24,8 +24,8 @@ TIMEOUT_SECONDS = 0.1
 class CelWatch:
     def __init__(self, store: Store, wake: Callable[[], None]) -> None:
         self._store, self._evaluator, self._wake = store, store.cel, wake
-        self._problems: dict[str, CelResult] = {}
-        """For each expression in use whose first result has been handled, the problems that it had then."""
+        self._mistakes: dict[str, CelResult] = {}
+        """For each expression in use whose first result has been handled, the mistakes that it had then."""
         self._awaited: dict[str, int] = {}
         """For the others, the revision up to which their placements' decisions allow for them."""
         self._changed: dict[str, set[str]] = {}
@@ -48,19 +48,19 @@ class CelWatch:
     def handled(self, noticed: int) -> int:
         """The revision up to which every new result has been handed over by `new_results`."""
         expressions = self._evaluator.expressions
-        behind = (expressions[text].revision for text in self._problems if expressions[text].stale)
+        behind = (expressions[text].revision for text in self._mistakes if expressions[text].stale)
         return min(noticed, min(behind, default=noticed), min(self._awaited.values(), default=noticed))
 
     def new_results(self, state: State, handled: int) -> dict[str, set[str]]:
         """By expression with a new result, the clusters for which it may have changed."""
         self._fleet = state.fleet
         used, tracked = state.placements.by_expression.keys(), self._evaluator.expressions
-        if not (used or tracked or self._problems or self._awaited):
+        if not (used or tracked or self._mistakes or self._awaited):
             return {}
         cel_results.follow(self._store, state, everything=True)
-        for text in (self._problems.keys() - used) | (self._problems.keys() - state.cel.keys()):
-            del self._problems[text]
-        self._awaited = {text: self._awaited.get(text, handled) for text in used - self._problems.keys()}
+        for text in (self._mistakes.keys() - used) | (self._mistakes.keys() - state.cel.keys()):
+            del self._mistakes[text]
+        self._awaited = {text: self._awaited.get(text, handled) for text in used - self._mistakes.keys()}
         changed, self._changed = self._changed, {}
         for text in self._awaited.keys() & state.cel.keys():
             changed[text] = self._touched_since(state, text, self._awaited.pop(text))
@@ -78,18 +78,18 @@ class CelWatch:
         except Expired:
             return set(state.fleet.clusters)
 
-    def notice_problems(self, state: State, triggers: Triggers, texts: Iterable[str]) -> None:
+    def notice_mistakes(self, state: State, triggers: Triggers, texts: Iterable[str]) -> None:
         """Enqueues the placements whose condition does not say what is now known of their expressions."""
         for text in texts:
-            before, result = self._problems.get(text), state.cel[text]
-            self._problems[text] = now = CelResult(problem=result.problem, too_costly=result.too_costly)
+            before, result = self._mistakes.get(text), state.cel[text]
+            self._mistakes[text] = now = CelResult(mistake=result.mistake, too_costly=result.too_costly)
             if before == now:
                 continue
             for policy in state.placements.by_expression[text]:
-                problem = now.problem_for(policy.access)
-                if before and before.problem_for(policy.access) == problem:
+                mistake = now.mistake_for(policy.access)
+                if before and before.mistake_for(policy.access) == mistake:
                     continue
-                cause = "its CEL expression became " + ("unusable" if problem else "usable")
+                cause = "its CEL expression became " + ("unusable" if mistake else "usable")
                 if not policy.expressions.keys() <= state.cel.keys():
                     continue
                 verdict = misconfiguration(policy.all_mistakes(state.cel))
