@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -13,6 +14,11 @@ from app.admission.bootstrap import bootstrap
 from app.model.options import HubOptions
 from app.postgres.private import PrivatePostgres
 from app.store.store import Store
+
+# Container images often forbid caching bytecode. Each of some hundred servers and commands would then compile all that
+# it imports, which takes longer than most tests.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 pytest.register_assert_rewrite("tests.harness")
 from tests.harness import Hub, sql  # noqa: E402
