@@ -7,8 +7,8 @@ suspects are all the changes since the request was made. Those that bear on the 
 import re
 from collections import deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import islice, takewhile
+from functools import cached_property, partial
+from itertools import chain, islice, takewhile
 
 from app.fair.slices import pausing
 from app.index.facts import cluster_of
@@ -17,7 +17,9 @@ from app.index.records import Change, Origin, Record
 from app.index.state import State, placement_of
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, QUOTA_KINDS
 from app.model.objects import Key, annotations_of, dig, labels_of
-from app.quota.terms import quota_id
+from app.quota.demand import Demand, demand_in
+from app.quota.terms import quota_id, tags_of
+from app.scheduler import room
 from app.scheduler.queue import Request
 from app.scheduling import inputs
 from app.scheduling.inputs import Input
@@ -38,6 +40,7 @@ class _Clue:
 
     def __init__(self, change: Change, origin: Origin) -> None:
         self.change, self.origin = change, origin
+        self.release: room.Release | None = None
 
     @cached_property
     def changed_inputs(self) -> set[Input]:
@@ -119,7 +122,7 @@ class Blame:
         shifts = shifted.get(key, {})
         current = tx.get(PLACEMENT, *key) or placement
         direct = list(self._direct(current, entry, request, shifts))
-        indirect = list(self._room(shifts, since)) if entry.waiting_for and shifts else []
+        indirect = list(self._room(key, entry, shifts, since)) if entry.waiting_for and shifts else []
         if not (direct or indirect or self._lost_to_failure(shifts)):
             direct = list(self._earlier(placement, request))
         origins = list(dict.fromkeys([*direct, *indirect]))
@@ -167,8 +170,17 @@ class Blame:
             yield from (clue.origin for clue in edits if clue.is_edit or clue.labels[0] != clue.labels[-1])
         for limit in entry.waiting_for:
             yield from (clue.origin for clue in self._since(limit, since) if clue.is_edit)
-        if entry.waiting_for:
-            yield from (clue.origin for clue in self._since((NAMESPACE, namespace), since))
+        for clue in self._since((NAMESPACE, namespace), since) if entry.waiting_for else ():
+            if self._changes_quotas(clue.change, entry):
+                yield clue.origin
+
+    def _changes_quotas(self, change: Change, entry: Entry) -> bool:
+        """Whether it took a waiter's namespace out of a quota that it waited for, or into one that it has now."""
+        if not (change.old and change.new):
+            return False
+        ledger, before, after = self._state.ledger, tags_of(change.old.body), tags_of(change.new.body)
+        quotas = chain(map(ledger.quotas.get, entry.waiting_for), *ledger.covering(change.new.name).values())
+        return any(quota and quota.terms.selects(*before) != quota.terms.selects(*after) for quota in quotas)
 
     def _related(self, key: Key) -> Iterator[Key]:
         """The placements that it follows, or keeps apart from."""
@@ -195,10 +207,23 @@ class Blame:
         before, after = map(self._state.fleet.sets_of, clue.labels)
         return not (before ^ after).isdisjoint(self._sets_of(policy.namespace, entry))
 
-    def _room(self, shifts: moves.Shifts, since: int) -> Iterator[Origin]:
-        """What may have made room for a placement that was waiting. That can be another team's doing."""
-        if any(after > before for before, after in shifts.values()):
-            yield from (clue.origin for clue in self._since(_ROOM, since))
+    def _room(self, key: Key, entry: Entry, shifts: moves.Shifts, since: int) -> Iterator[Origin]:
+        """What made room for a placement that was waiting. That can be another team's doing."""
+        releases = []
+        for clue in self._since(_ROOM, since):
+            if not clue.release:
+                clue.release = room.Release(self._state, clue.change, partial(self._demand_at, clue, since))
+            releases.append((clue.origin, clue.release))
+        return room.makers(self._state, key, entry.waiting_for, shifts, releases)
+
+    def _demand_at(self, page: _Clue, since: int, key: Key) -> Demand:
+        """Of a placement that may have been edited or deleted since, or along with, this change of its page."""
+        for clue in reversed(self._since((PLACEMENT, key), since)):
+            change = clue.change
+            is_later = change.revision > page.change.revision
+            if change.old and (is_later or (not change.new and clue.origin == page.origin)):
+                return demand_in(change.old.body["spec"])
+        return self._state.ledger.demand(key)
 
     def _lost_to_failure(self, shifts: Mapping[str, tuple[int, int]]) -> bool:
         clusters = self._state.fleet.clusters
@@ -234,9 +259,7 @@ def _subjects(clue: _Clue) -> Iterator[Hashable]:
         yield quota_id(kind, *record.key)
     elif kind is PLACEMENT:
         yield kind, record.key
-        if change.old and b'"demand"' in change.old.json and clue.is_edit:
-            yield _ROOM
     elif kind is DECISION:
         yield kind, placement_of(record)
-        if change.old:
-            yield _ROOM
+    if room.may_change_usage(change):
+        yield _ROOM

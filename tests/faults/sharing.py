@@ -64,13 +64,17 @@ def evicted(log):
                 yield key, before, after
 
 
+def _gives_room_back(history, key, before, after):
+    """An undo returns TIERED to a cluster of the gang, where there is no room for both."""
+    cpu, regained = _cpu_by_cluster(after), Counter(after.held[TIERED]) - Counter(before.held[TIERED])
+    is_undo = not history.undos.isdisjoint(range(before.revision + 1, after.revision + 1))
+    return is_undo and any(cpu[each] + GANG_CPU > CLUSTER_CPU for each in before.held[key].keys() & regained)
+
+
 def evictions(history, log):
     for key, before, after in evicted(log):
-        # An undo takes back what the undone write let a placement gain.
-        if not history.undos.isdisjoint(range(before.revision + 1, after.revision + 1)):
-            continue
         at = f"at revision {after.revision}"
-        if not _is_preemptible(after, key):
+        if not (_is_preemptible(after, key) or _gives_room_back(history, key, before, after)):
             yield f"{key[1]} of {key[0]} was evicted {at}, though it is not preemptible"
         elif not any(
             Counter(after.held[other]) - Counter(before.held[other]) for other in {*after.held} - {key}

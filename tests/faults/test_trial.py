@@ -138,6 +138,11 @@ def evict_who_did_not_opt_in(history, log):
     evict_a_gang(history, log, preemptible=False)
 
 
+def evict_by_an_undo_that_needs_no_room(history, log):
+    evict_who_did_not_opt_in(history, log)
+    history.undos.add(log[-1].revision)
+
+
 def put_rivals_together(history, log):
     _hold(log, pool.LEFT, "p0")
     _hold(log, pool.RIGHT, "p1")
@@ -229,6 +234,7 @@ def drop_a_webhooks_event(history, log):
         (split_a_gang, "a gang has only some"),
         (evict_a_gang, "nobody took its room"),
         (evict_who_did_not_opt_in, "it is not preemptible"),
+        (evict_by_an_undo_that_needs_no_room, "it is not preemptible"),
         (put_rivals_together, "must keep apart"),
         (lose_replicas, "the replicas on the pages"),
         (shuffle_replicas, "moved a running replica"),

@@ -1,7 +1,7 @@
 """Returns placements to the clusters and replicas that they had."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Literal, NamedTuple
 
 from app.admission.undo import objects
@@ -53,8 +53,13 @@ def write_and_return(
     deleted = [each.key for each in reverts if each.kind is PLACEMENT and not each.new]
     held_by = tx.state.holdings.held_by
     had = {key: dict(held_by(key)) for key in pausing([*targets, *deleted])}
-    undo = _Undo(tx, reverts, targets, cel)
-    if not undo.one_by_one():
+    # Stopping a former waiter deletes its workload, so that is done only if the others need its room.
+    moved = {key for _, key, move in moves if not move.get("tookRoom")}
+    others = {key: target for key, target in targets.items() if key in moved}
+    undo = _Undo(tx, reverts, others, cel)
+    if len(others) < len(targets) and undo.in_free_room():
+        had, targets = {key: had[key] for key in (*others, *deleted)}, others
+    elif not (undo := _Undo(tx, reverts, targets, cel)).one_by_one():
         undo.together()
     return [
         Return(key, shifts_between(had[key], held_by(key)), undo.shortfalls(key) if key in targets else {})
@@ -91,6 +96,20 @@ class _Undo:
         self._return_each(self._targets)
         return all(map(self._has_arrived, self._scheduled(self._targets)))
 
+    def in_free_room(self) -> bool:
+        """Returns whether none of them lacked room. If one did, nothing has been written."""
+        with suppress(Forbidden):
+            self._write_objects()
+            self._return_each(self._targets)
+            if not any("NoRoom" in self.shortfalls(key).values() for key in pausing(self._targets)):
+                return True
+        self._roll_back()
+        return False
+
+    def _roll_back(self) -> None:
+        self._tx.roll_back(self._start)
+        del self._tx.warnings[self._warnings :]
+
     def together(self) -> None:
         """For placements that hold each other's room, or more than a restored limit allows.
 
@@ -100,8 +119,7 @@ class _Undo:
         tx, targets = self._tx, self._targets
         together = list(targets)
         for left in reversed(range(REHEARSALS + 1)):
-            tx.roll_back(self._start)
-            del tx.warnings[self._warnings :]
+            self._roll_back()
             held = {key: dict(self._held_by(key)) for key in self._scheduled(together)}
             for key in held:
                 _pretend(tx, key, held[key] if self._is_paced(key) else _overlap(held[key], targets[key]))

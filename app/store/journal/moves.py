@@ -30,8 +30,9 @@ def record(
     """Puts everything after the revision `start` down to these entries. The log and the history name the first.
 
     A row's body has the `time`, the `shifts`, and the clusters that the placement `kept`. A row without shifts says
-    that the move was put off, and still tells an undo what the placement had. A caller that has the `shifts_in` these
-    changes already passes them as `shifted`.
+    that the move was put off, and still tells an undo what the placement had. `tookRoom` marks a waiter that only
+    grew into room which the entries gave up. A caller that has the `shifts_in` these changes already passes them as
+    `shifted`.
     """
     tx.attribute(start, origins[0])
     changes = [change for change in tx.since(start) if change.kind is DECISION or change.kind is PLACEMENT]
@@ -45,8 +46,10 @@ def record(
             rows[key] = change.revision
     entries = "{" + ",".join(str(origin.entry) for origin in origins) + "}"
     for key, revision in pausing(sorted(rows.items(), key=lambda row: row[1])):
-        body = orjson.dumps(_body(tx, key, shifted.get(key, {}))).decode()
-        tx.moves.append(MoveRow(revision, entries, origins[0].actor, *key, body))
+        body = _body(tx, key, shifts := shifted.get(key, {}))
+        if indirect and shifts and all(after > before for before, after in shifts.values()):
+            body["tookRoom"] = True
+        tx.moves.append(MoveRow(revision, entries, origins[0].actor, *key, orjson.dumps(body).decode()))
 
 
 def shifts_in(changes: Sequence[Change]) -> dict[Key, Shifts]:
