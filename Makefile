@@ -7,8 +7,14 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt 
 .PHONY: run test check
 
 # The example fleet is loaded on the first start only, so that later changes to it stay.
+# Its edits need a running hub, so they wait in the background for its kubeconfig, or for its end.
 run: .venv/for-running
-	@test -e "$(DATA_DIR)/kubeconfig" || export BERTH_APPLY=examples/fleet.yaml; \
+	@config="$(DATA_DIR)/kubeconfig"; \
+	if ! test -e "$$config"; then \
+	  export BERTH_APPLY=examples/fleet.yaml; \
+	  (until test -e "$$config"; do kill -0 $$$$ 2>/dev/null || exit; sleep 0.2; done; \
+	   said=$$(PATH="$(BIN):$$PATH" sh examples/fleet-edits.sh --kubeconfig "$$config" 2>&1) || echo "$$said" >&2) & \
+	fi; \
 	exec $(BIN)/berth serve --data-dir "$(DATA_DIR)"
 
 test: .venv/for-developing

@@ -1,4 +1,5 @@
-# A small fleet to try Berth on: fourteen clusters in four sets, four teams, a guard, a GPU pool and nine placements.
+# A small fleet to try Berth on: fourteen clusters in four sets, five teams, a guard, a GPU pool, a webhook and eleven
+# placements. `make run` loads it, and then makes the edits in fleet-edits.sh.
 # The clusters are an inventory (berth.dev/health: external), so they need no agent to stay available.
 apiVersion: v1
 kind: Namespace
@@ -215,7 +216,7 @@ apiVersion: cluster.open-cluster-management.io/v1
 kind: ManagedCluster
 metadata:
   name: store-osaka
-  labels: {cluster.open-cluster-management.io/clusterset: edge, env: edge, cloud: on-prem, region: ap}
+  labels: {cluster.open-cluster-management.io/clusterset: edge, env: edge, cloud: on-prem, region: ap, screens: wall}
   annotations: {berth.dev/health: external}
 spec:
   hubAcceptsClient: true
@@ -403,3 +404,45 @@ spec:
   priority: -1
   numberOfClusters: 1
   demand: {requests.nvidia.com/gpu: "2"}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: media, labels: {team: media}}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: edge, namespace: media}
+spec: {clusterSet: edge}
+---
+apiVersion: cluster.open-cluster-management.io/v1beta2
+kind: ManagedClusterSetBinding
+metadata: {name: staging, namespace: media}
+spec: {clusterSet: staging}
+---
+# Every store that has a wall of screens.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: signage, namespace: media}
+spec:
+  clusterSets: [edge]
+  predicates:
+    - requiredClusterSelector:
+        labelSelector: {matchLabels: {screens: wall}}
+---
+# When it moves, the old cluster stays until someone reports that the workload is ready on the new one.
+apiVersion: cluster.open-cluster-management.io/v1beta1
+kind: Placement
+metadata: {name: preview, namespace: media}
+spec:
+  numberOfClusters: 1
+  clusterNames: [staging-eu]
+  disruption: {readiness: Reported}
+---
+# An inventory never puts the brake on, so this sends nothing until you run `berth webhook test oncall`.
+# `python examples/webhook-receiver.py` listens at its address.
+apiVersion: berth.dev/v1
+kind: Webhook
+metadata: {name: oncall}
+spec:
+  url: http://127.0.0.1:8490/
+  events: [BrakeEngaged, BrakeReleased]

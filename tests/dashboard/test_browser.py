@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -7,9 +6,9 @@ from playwright.sync_api import expect
 from app.model.kinds import CLUSTER, CONNECTOR, GUARD, NAMESPACE, PLACEMENT, SET_QUOTA
 from tests import build
 from tests.cli.runner import documents, run
+from tests.example import FLEET
 from tests.harness import eventually, sql
 
-FLEET = Path(__file__).parents[2] / "examples" / "fleet.yaml"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 PAGES = {
     "": "Overview",
@@ -408,6 +407,24 @@ def test_the_example_shows_replicas_tiers_a_pool_gpus_and_what_a_loss_would_leav
     page.get_by_role("button", name="Simulate the losses").click()
     payments = card(page, "Without region=eu").get_by_role("row").filter(has_text="shop/payments")
     expect(payments).to_contain_text("2 clusters")
+
+
+def test_a_rebalance_that_would_only_move_replicas_says_which_and_a_leaving_cluster_is_shown(page, hub):
+    own_team(hub, "bay", "bay-1", "bay-2")
+    run(hub, "create placement nets -n bay --replicas 8 --replica-demand cpu=1")
+    eventually(lambda: hub.selected("nets", "bay"), ["bay-1", "bay-2"])
+    hub.patch(CLUSTER, "bay-1", {"status": {"allocatable": {"cpu": "24"}}}, subresource="status")
+    sign_in(page, hub, "placements/bay/nets")
+    offer = card(page, "From candidates to selected").locator(".notice")
+    expect(offer).to_contain_text(re.compile(r"keep these clusters.*bay-1 \+2, bay-2 .2"))
+    run_command(hub, offer)
+    expect(offer).to_be_hidden()
+
+    hub.patch(PLACEMENT, "preview", {"spec": {"clusterNames": ["staging-us"]}}, namespace="media")
+    visit(page, "moves", "Moves")
+    expect(card(page, "Leaving")).to_contain_text(
+        "Leaving staging-eu waits until 1 cluster is reported ready"
+    )
 
 
 def test_a_failing_webhook_is_shown_without_its_url_and_so_is_a_failing_connector(page, hub):

@@ -11,6 +11,7 @@ import pytest
 from app.model.kinds import PLACEMENT
 from app.model.names import SATISFIED
 from app.model.objects import condition_of
+from tests.example import FLEET, make_edits
 from tests.harness import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -53,8 +54,9 @@ def run_in_one_shell(commands, hub):
 def test_a_guide_does_what_it_shows(start_hub, page):
     steps = steps_in(page)
     assert steps
-    hub = start_hub(f"--apply={ROOT / 'examples/fleet.yaml'}")
+    hub = start_hub(f"--apply={FLEET}")
     eventually(lambda: all(condition_of(each, SATISFIED) for each in hub.items(PLACEMENT)))
+    make_edits(hub)
     results = run_in_one_shell([command for command, _ in steps], hub)
     for (command, shown), (output, code) in zip(steps, results, strict=True):
         fails = command.endswith("# exits with 1") or any(line.startswith("error:") for line in shown)

@@ -1,5 +1,6 @@
 """The wheel has all that `berth serve` needs, and the example fleet schedules as its comments say."""
 
+import os
 import subprocess
 import sys
 import zipfile
@@ -8,7 +9,8 @@ from pathlib import Path
 import httpx
 
 from app.model.kinds import SET_QUOTA
-from app.model.names import BALANCED
+from app.model.names import BALANCED, MOVE_IN_PROGRESS, MOVE_PENDING
+from tests.example import EDITS, FLEET
 from tests.harness import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -20,7 +22,7 @@ def test_the_wheel_serves_the_example_fleet_away_from_the_checkout(start_hub, tm
     zipfile.ZipFile(next(tmp_path.glob("berth-*.whl"))).extractall(tmp_path / "site")
     monkeypatch.chdir(tmp_path / "site")  # `python -m app` looks here first
 
-    hub = start_hub(f"--apply={ROOT / 'examples' / 'fleet.yaml'}", health_checks=True)
+    hub = start_hub(f"--apply={FLEET}", health_checks=True)
     assert list(Path("app/_migrations/versions").glob("*.py"))
     assert Path("app/dashboard/static/index.html").read_text() == httpx.get(hub.url).text
 
@@ -31,3 +33,9 @@ def test_the_wheel_serves_the_example_fleet_away_from_the_checkout(start_hub, tm
     eventually(lambda: hub.condition("search", "shop", BALANCED).get("reason"), "OffFirstTier")
     eventually(lambda: hub.condition("sweep", "vision").get("reason"), "Preempted")
     assert hub.get(SET_QUOTA, "gpu-vision")["status"]["borrowed"] == {"requests.nvidia.com/gpu": "4"}
+
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["sh", EDITS, "--kubeconfig", hub.kubeconfig], check=True, capture_output=True)
+    eventually(lambda: hub.condition("signage", "media", MOVE_PENDING).get("reason"), "NeedsApproval")
+    assert hub.condition("preview", "media", MOVE_IN_PROGRESS)["reason"] == "WaitingForReadiness"
+    assert hub.selected("preview", "media") == ["staging-eu", "staging-us"]

@@ -66,9 +66,9 @@ def _in_progress(policy: Policy, move: Move, paced: Paced) -> Verdict | None:
             "True", "NoReplacement", f"{leaving} waits for a replacement, since {needed} must stay available"
         )
     if paced.departures:
-        return Verdict(
-            "True", "WaitingForReadiness", f"{leaving} waits until the rest provide {needed} available"
-        )
+        wanted = f"{needed} {'replica' if policy.division else 'cluster'}{' is' if needed == 1 else 's are'}"
+        ready = "reported ready" if policy.disruption.is_reported else "available"
+        return Verdict("True", "WaitingForReadiness", f"{leaving} waits until {wanted} {ready} elsewhere")
     if paced.kept_failed:
         return Verdict(
             "True", "NoReplacement", f"It keeps the failed {few(paced.kept_failed)}, as nothing replaces it"

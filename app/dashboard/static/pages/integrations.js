@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, number, sentence } from "../format.js";
-import { ago, badge, card, empty, facts, heading, none, restBy } from "../parts.js";
+import { ago, badge, card, command, empty, facts, heading, none, restBy } from "../parts.js";
 import { href } from "../route.js";
 import { table } from "../table.js";
 import { objectTitle } from "./journal.js";
@@ -23,7 +23,11 @@ const COLUMNS = [
   { title: "Webhook", cell: (row) => [h("b.name", row.name), h("div.faint", row.format)] },
   {
     title: "Health",
-    cell: (row) => [webhookBadge(row), row.failingSince && h("div.faint", "began ", ago(row.failingSince))],
+    cell: (row) => [
+      webhookBadge(row),
+      row.failingSince && h("div.faint", "began ", ago(row.failingSince)),
+      (isFailing(row) || !row.lastSuccessTime) && command(`berth webhook test ${row.name}`),
+    ],
   },
   { title: "Waiting", numeric: true, cell: (row) => number(row.waiting) },
   { title: "Dropped", numeric: true, cell: (row) => number(row.dropped) },
@@ -33,6 +37,10 @@ const COLUMNS = [
     cell: ({ lastError: error }) => (error ? [h("p.wraps", sentence(error.message)), ago(error.time)] : none()),
   },
 ];
+
+const NO_CONNECTOR =
+  "No connector is in your view. One needs a running Open Cluster Management hub, and shows its health here. " +
+  "To start one that writes nothing to that hub, run this against an empty Berth:";
 
 export const title = () => "Integrations";
 export const sources = () => ({ integrations: "overview/integrations" });
@@ -51,7 +59,7 @@ export function view({ integrations: { webhooks, webhookCount, connectors } }) {
     card("Webhooks", null, hooks),
     connectors.map(connector),
     !connectors.length &&
-      card("OCM connector", null, empty("No connector is in your view.", "berth connect ocm --help")),
+      card("OCM connector", null, empty(NO_CONNECTOR, "berth connect ocm --ocm-kubeconfig FILE --compare")),
   ];
 }
 

@@ -125,7 +125,9 @@ function spec(placement) {
 function rebalance({ namespace, name }, { gains, loses, replicas }) {
   return notice(
     "idle",
-    h("div.detail", "A rebalance would choose otherwise:", moves({ gains, loses }, 4, { key: "rebalance" })),
+    gains.length + loses.length > 0
+      ? h("div.detail", "A rebalance would choose otherwise:", moves({ gains, loses }, 4, { key: "rebalance" }))
+      : h("p", "A rebalance would keep these clusters, and divide the replicas otherwise."),
     resized("rebalance", replicas, 4),
     command(`berth rebalance placement ${name} -n ${namespace}`),
   );
