@@ -1,10 +1,11 @@
 """A placement's spec, parsed once into the form that the engine reads."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from app.model.errors import Cause
 from app.model.objects import Json, dig
@@ -30,6 +31,19 @@ class Constraint(NamedTuple):
 
     def domain(self, cluster: Cluster) -> str | None:
         return (cluster.claims if self.of_claims else cluster.labels).get(self.key)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The part of a policy that tells two versions of a cluster apart. Equal ones are one object, which is quick to look up."""
+
+    filters: tuple[Filter, ...]
+    constraints: tuple[Constraint, ...]
+    groups: tuple[tuple[str, ClusterSelector], ...]
+    has_mistakes: bool
+
+
+_outlines: WeakValueDictionary[Hashable, Outline] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +110,12 @@ class Policy:
         if self.count is None or self.constraints or self.is_steady:
             return False
         return self.is_restless or any(rule.reads_load for rule in self.weights)
+
+    @cached_property
+    def outline(self) -> Outline:
+        filters = tuple(rule for rule in self.filters if not rule.needs_surroundings)
+        parts = filters, self.constraints, self.groups, bool(self.mistakes)
+        return _outlines.setdefault(parts, Outline(*parts))
 
     @cached_property
     def access(self) -> Access:

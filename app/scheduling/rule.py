@@ -130,6 +130,8 @@ class Filter(Rule):
     """The field of the spec that holds it and nothing else. A short placement may be advised to drop that."""
     bounds_access: ClassVar[bool] = False
     """It says which clusters the placement has a right to, so it applies even to a misconfigured placement."""
+    needs_surroundings: ClassVar[bool] = False
+    """Without `Context.surroundings` it rules nothing out, so judging a change of a cluster can pass it over."""
 
     @classmethod
     @abstractmethod

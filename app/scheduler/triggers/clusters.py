@@ -81,11 +81,13 @@ class Comparison:
 
     def effect_on(self, policy: Policy) -> Effect:
         # Thousands of policies tell a few clusters apart in only a few ways, and each way is worked out once.
-        versions = self._versions
-        filters = tuple([rule.likeness(versions) for rule in policy.filters])
-        likeness = filters, policy.constraints, policy.groups, not policy.mistakes
-        if (effect := self._effects.get(likeness)) is None:
-            effect = self._effects[likeness] = self._effect(policy)
+        effects, outline = self._effects, policy.outline
+        if (effect := effects.get(outline)) is None:
+            filters = tuple([rule.likeness(self._versions) for rule in outline.filters])
+            likeness = filters, outline.constraints, outline.groups, outline.has_mistakes
+            if likeness not in effects:
+                effects[likeness] = self._effect(policy)
+            effect = effects[outline] = effects[likeness]
         return effect
 
     def _effect(self, policy: Policy) -> Effect:

@@ -1,6 +1,6 @@
 """Keeps a placement with other placements of its namespace, or apart from them."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +23,7 @@ class Affinity(Filter):
     terms: tuple[Term, ...]
 
     stage, title = "affinity", "Near its placements"
-    field = AFFINITY
+    field, needs_surroundings = AFFINITY, True
 
     @classmethod
     def parse(cls, namespace: str, spec: Json) -> Self | None:
@@ -35,10 +35,6 @@ class Affinity(Filter):
 
     def reads(self) -> tuple[Input]:
         return (inputs.RELATED,)
-
-    def likeness(self, fleet: Fleet) -> Hashable:
-        """When a whole policy is judged there are no surroundings, and the terms rule nothing out."""
-        return self.stage
 
     def keep(self, context: Context, among: Bits) -> Bits:
         for _, allowed in self._allowed(context):
@@ -71,7 +67,7 @@ class AntiAffinity(Filter):
     terms: tuple[Term, ...]
 
     stage, title = "antiAffinity", "Apart from its rivals"
-    field = ANTI_AFFINITY
+    field, needs_surroundings = ANTI_AFFINITY, True
 
     @classmethod
     def parse(cls, namespace: str, spec: Json) -> Self:
@@ -87,10 +83,6 @@ class AntiAffinity(Filter):
 
     def reads(self) -> tuple[Input]:
         return (inputs.RELATED,)
-
-    def likeness(self, fleet: Fleet) -> Hashable:
-        """When a whole policy is judged there are no surroundings, and the terms rule nothing out."""
-        return self.stage
 
     def keep(self, context: Context, among: Bits) -> Bits:
         for _, _, barred in self._barred(context):
