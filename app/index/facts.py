@@ -1,6 +1,7 @@
 """Takes what scheduling reads out of stored clusters, sets and scores."""
 
 import math
+from typing import Any
 
 from app.model.cluster_health import is_late, never_reported
 from app.model.names import SET_LABEL
@@ -11,6 +12,9 @@ from app.model.times import parse_time
 from app.scheduling.facts import RANKED_RESOURCES, Cluster, Scores, Taint
 from app.scheduling.rules import CLUSTER_FIELDS
 
+_NONE: dict[Any, Any] = {}
+"""Shared, since a large fleet would have hundreds of thousands of empty dictionaries."""
+
 
 def cluster_of(body: Json) -> Cluster:
     spec, status = body["spec"], body.get("status", {})
@@ -20,11 +24,11 @@ def cluster_of(body: Json) -> Cluster:
         accepted=spec.get("hubAcceptsClient", False),
         terminating=is_terminating(body),
         labels=labels_of(body),
-        claims={c["name"]: c.get("value", "") for c in status.get("clusterClaims", ()) if "name" in c},
+        claims={c["name"]: c.get("value", "") for c in status.get("clusterClaims", ()) if "name" in c} or _NONE,
         taints={
             Taint(t["key"], t.get("value", ""), t["effect"]): parse_time(t["timeAdded"])
             for t in spec.get("taints", ())
-        },
+        } or _NONE,
         ranked={
             resource: parse_quantity(allocatable[resource]) / 1000
             for resource in RANKED_RESOURCES
@@ -32,7 +36,7 @@ def cluster_of(body: Json) -> Cluster:
         },
         never_reported=never_reported(body),
         late=is_late(body),
-        fields={path: str(value) for path in CLUSTER_FIELDS if (value := dig(body, *path)) is not None},
+        fields={path: str(value) for path in CLUSTER_FIELDS if (value := dig(body, *path)) is not None} or _NONE,
     )
 
 

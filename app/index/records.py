@@ -1,6 +1,7 @@
 """Stored objects, the changes between their versions, and a collection of them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -11,6 +12,12 @@ from app.model.objects import Json, Key
 SMALL_BYTES = 2048
 _ONE_FOR_EACH_CLUSTER = frozenset({NAMESPACE, SCORE})
 """The indexes have what is read of these. Small ones stay as JSON alone, since parsing one takes microseconds."""
+MOST_PARSED_CLUSTERS = 20_000
+"""The clusters of a larger fleet stay as JSON alone too. Going through them all is then slower, but memory is scarcer."""
+LARGEST_SHARED_PARSE = 16 * 1024
+
+# The few steps that look at one change, or at one object of a list, mostly follow each other closely.
+_parsed_lately = lru_cache(maxsize=512)(orjson.loads)
 
 
 def encode(body: Json) -> bytes:
@@ -48,7 +55,8 @@ class Record:
     def body(self) -> Json:
         if self._body is not None:
             return self._body
-        body: Json = orjson.loads(self.json)
+        is_shared = not self._keeps_body and len(self.json) <= LARGEST_SHARED_PARSE
+        body: Json = _parsed_lately(self.json) if is_shared else orjson.loads(self.json)
         if self._keeps_body:
             self._body = body
         return body
@@ -58,8 +66,8 @@ class Record:
         if not self._keeps_body:
             self._body = None
 
-    def retire(self) -> None:
-        """An old version stays in the recent log as JSON alone, at a fifth of the memory."""
+    def shed_body(self) -> None:
+        """From now on it is kept as JSON alone, at a fifth of the memory."""
         self._body, self._keeps_body = None, False
 
 

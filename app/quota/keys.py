@@ -80,6 +80,7 @@ def resource_of(key: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def key_of(resource: str) -> str:
     """The inverse of `resource_of`."""
     return resource if resource == "pods" else f"requests.{resource}"

@@ -199,8 +199,9 @@ async def snapshot(connection: asyncpg.Connection, recent: int, recent_bytes: in
         revision, compacted = await connection.fetchrow(f"SELECT revision, compacted FROM head WHERE {_HEAD}")
         # Row by row, so that the rows and the records made from them are not all in memory at once.
         query = "SELECT kind, namespace, name, revision, created, body FROM objects"
+        one_copy = cache(str)  # a cluster's name is also that of its namespace, and of its scores' namespace
         records = [
-            Record(STORED[kind], namespace, name, version, created, body.encode())
+            Record(STORED[kind], one_copy(namespace), one_copy(name), version, created, body.encode())
             async for kind, namespace, name, version, created, body in connection.cursor(query, prefetch=500)
         ]
         texts = {record.revision: record.json for record in records}

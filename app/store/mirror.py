@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.index.records import Change, Objects, Record
+from app.index.records import MOST_PARSED_CLUSTERS, Change, Objects, Record
 from app.model.errors import Expired
 from app.model.kinds import CLUSTER, STORED, Kind
 from app.model.objects import Key, labels_of
@@ -63,7 +63,7 @@ class Mirror:
         for change in snapshot.recent:
             self._remember(change)
             if change.new:
-                change.new.retire()
+                change.new.shed_body()
         self._wake(set(self._waiters))
 
     def apply(self, changes: Sequence[Change]) -> None:
@@ -153,12 +153,15 @@ class Mirror:
                 wake.set()
 
     def _size_window(self) -> None:
-        self._window = max(RECENT_CHANGES, CHANGES_A_CLUSTER * self.objects.count(CLUSTER, ""))
+        self._clusters = self.objects.count(CLUSTER, "")
+        self._window = max(RECENT_CHANGES, CHANGES_A_CLUSTER * self._clusters)
 
     def _remember(self, change: Change) -> None:
         if change.old:
-            change.old.retire()
-        if change.new:
+            change.old.shed_body()
+        if change.new and change.kind is CLUSTER and self._clusters > MOST_PARSED_CLUSTERS:
+            change.new.shed_body()
+        elif change.new:
             change.new.commit()
         self._order.append(change.kind)
         self._recent[change.kind].append(change)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import asyncpg
 
-from app.index.records import Change, Record
+from app.index.records import MOST_PARSED_CLUSTERS, Change, Record
 from app.index.state import State
-from app.model.kinds import STORED, Kind
+from app.model.kinds import CLUSTER, STORED, Kind
 from app.store import log
 from app.store.database import Link
 from app.store.mirror import RECENT_BYTES, RECENT_CHANGES, Mirror
@@ -176,4 +176,8 @@ class Replica:
 
 
 def _state_of(records: Iterable[Record]) -> State:
-    return State(sorted(records, key=lambda record: record.name))
+    ordered = sorted(records, key=lambda record: record.name)
+    if len(clusters := [record for record in ordered if record.kind is CLUSTER]) > MOST_PARSED_CLUSTERS:
+        for cluster in clusters:
+            cluster.shed_body()
+    return State(ordered)
