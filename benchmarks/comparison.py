@@ -37,7 +37,7 @@ async def compare(load: Load, clusters: int, placements: int) -> Figures:
         return seconds
 
     await _prepare(load)
-    seconds = await measure("writes", timed(load.each(partial(_register, load), range(clusters))))
+    seconds = await measure("writes", timed(load.each(partial(register, load), range(clusters))))
     figures["writes_per_s"] = WRITES_A_CLUSTER * clusters / seconds
     ranked = [fleets.placement(number, "plain", NAMESPACE) for number in range(placements)]
     figures["schedule_s"] = await measure("schedule", schedule(load, ranked))
@@ -52,7 +52,7 @@ async def compare(load: Load, clusters: int, placements: int) -> Figures:
 
     await load.rest()
     moves = load.moves
-    await measure("status", timed(_update_statuses(load, clusters)))
+    await measure("status", timed(update_statuses(load, clusters)))
     figures["status_moves"] = load.moves - moves
     figures["list_ms"] = 1000 * statistics.median([await timed(_list(load)) for _ in range(LISTS)])
     figures["memory_mb"] = load.memory_mb()
@@ -72,7 +72,7 @@ async def _prepare(load: Load) -> None:
     await load.create(build.binding("global", NAMESPACE))
 
 
-async def _register(load: Load, number: int) -> None:
+async def register(load: Load, number: int) -> None:
     def without_status(body: Json) -> Json:
         return {field: value for field, value in body.items() if field != "status"}
 
@@ -85,7 +85,7 @@ async def _register(load: Load, number: int) -> None:
     await load.send("PATCH", SCORE.path(name, "load", "status"), {"status": scores["status"]})
 
 
-async def _update_statuses(load: Load, clusters: int) -> None:
+async def update_statuses(load: Load, clusters: int) -> None:
     """No placement reads them."""
     for number in range(STATUS_UPDATES):
         status = {"version": {"kubernetes": f"v1.31.{number}"}}

@@ -61,7 +61,7 @@ def _first(count: int, size: int, at_once: int) -> list[list[str]]:
     return list(itertools.islice(_requests(size, at_once), -(-count // min(at_once, size))))
 
 
-def _once_a_minute(size: int, at_once: int, send: Send) -> list[Coroutine[Any, Any, None]]:
+def once_a_minute(size: int, at_once: int, send: Send) -> list[Coroutine[Any, Any, None]]:
     start, numbered = time.monotonic(), enumerate(_requests(size, at_once))
 
     async def lane() -> None:
@@ -74,6 +74,12 @@ def _once_a_minute(size: int, at_once: int, send: Send) -> list[Coroutine[Any, A
     return [lane() for _ in range(LANES)]
 
 
+async def cores_used(load: Load) -> float:
+    before = load.cpu_seconds()
+    await asyncio.sleep(STEADY_SECONDS)
+    return (load.cpu_seconds() - before) / STEADY_SECONDS
+
+
 async def live(rig: Rig, *, gathered: bool) -> Figures:
     """Every cluster beats once a minute; then it also sends a new score, which every placement ranks by.
 
@@ -83,23 +89,18 @@ async def live(rig: Rig, *, gathered: bool) -> Figures:
     async with rig.hubs(health_checks=True) as load:
         reports = Reports(load)
 
-        async def cores() -> float:
-            before = load.cpu_seconds()
-            await asyncio.sleep(STEADY_SECONDS)
-            return (load.cpu_seconds() - before) / STEADY_SECONDS
-
         async def failover_ms(number: int) -> float:
             return 1000 * await outage(load, rig.placements, set(load.held(f"app-{number}")[:1]))
 
         await load.each(reports.beat, _first(rig.size, rig.size, LARGEST_REQUEST))
         await load.rest()
-        async with meanwhile(_once_a_minute(rig.size, at_once, reports.beat)):
-            figures = {"beats_cores": await cores()}
+        async with meanwhile(once_a_minute(rig.size, at_once, reports.beat)):
+            figures = {"beats_cores": await cores_used(load)}
             await schedule_teams(load, rig)
-            async with meanwhile(_once_a_minute(rig.size, at_once, reports.score)):
+            async with meanwhile(once_a_minute(rig.size, at_once, reports.score)):
                 await asyncio.sleep(BURST_SECONDS)
                 moves = load.moves
-                figures["beats_and_scores_cores"] = await cores()
+                figures["beats_and_scores_cores"] = await cores_used(load)
                 figures["moves_per_s"] = (load.moves - moves) / STEADY_SECONDS
                 figures["join_ms"] = await median_join_ms(load)
                 figures["failover_ms"] = statistics.median([await failover_ms(n) for n in range(3)])

@@ -9,6 +9,7 @@ from functools import partial
 from app.model.kinds import CLUSTER, NAMESPACE, PLACEMENT
 from benchmarks import fleets
 from benchmarks.comparison import comparison
+from benchmarks.floor import floor
 from benchmarks.guard import guard
 from benchmarks.hostile import hostile
 from benchmarks.journal import journal
@@ -123,6 +124,7 @@ async def crowd(rig: Rig) -> Figures:
 
 SCENARIOS: dict[str, Callable[[Rig], Awaitable[Figures]]] = {
     "comparison": comparison,
+    "floor": floor,
     "plain": basics,
     **{variant: partial(basics, variant=variant) for variant in fleets.UNDER_QUOTA},
     "cel": partial(basics, variant="cel"),

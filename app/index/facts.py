@@ -24,11 +24,13 @@ def cluster_of(body: Json) -> Cluster:
         accepted=spec.get("hubAcceptsClient", False),
         terminating=is_terminating(body),
         labels=labels_of(body),
-        claims={c["name"]: c.get("value", "") for c in status.get("clusterClaims", ()) if "name" in c} or _NONE,
+        claims={c["name"]: c.get("value", "") for c in status.get("clusterClaims", ()) if "name" in c}
+        or _NONE,
         taints={
             Taint(t["key"], t.get("value", ""), t["effect"]): parse_time(t["timeAdded"])
             for t in spec.get("taints", ())
-        } or _NONE,
+        }
+        or _NONE,
         ranked={
             resource: parse_quantity(allocatable[resource]) / 1000
             for resource in RANKED_RESOURCES
@@ -36,7 +38,8 @@ def cluster_of(body: Json) -> Cluster:
         },
         never_reported=never_reported(body),
         late=is_late(body),
-        fields={path: str(value) for path in CLUSTER_FIELDS if (value := dig(body, *path)) is not None} or _NONE,
+        fields={path: str(value) for path in CLUSTER_FIELDS if (value := dig(body, *path)) is not None}
+        or _NONE,
     )
 
 

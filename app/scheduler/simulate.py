@@ -96,14 +96,16 @@ class Trial:
         """None when it takes too long."""
         store, results = self.store, state.cel
         tx = Transaction(state, store.mirror.revision, time.time(), store.options, cel_results.lookup(store))
-        tx.allow(IN_PLACE_SECONDS)
+        began, allowed = own_time(), IN_PLACE_SECONDS + store.scratch.worth_sparing(state)
+        tx.allow(allowed)
         try:
-            return self.run(tx, deadline=own_time() + IN_PLACE_SECONDS)
+            return self.run(tx, deadline=began + allowed)
         except TooSlow:
             return None
         finally:
             tx.roll_back(tx.base)
             state.cel = results
+            store.scratch.note_sparing(max(own_time() - began - IN_PLACE_SECONDS, 0))
 
     def run(self, tx: Transaction, deadline: float = math.inf) -> Prediction | Needs:
         state, placements = tx.state, tx.state.placements

@@ -35,7 +35,7 @@ class Constraint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """The part of a policy that tells two versions of a cluster apart. Equal ones are one object, which is quick to look up."""
+    """The part of a policy that tells two versions of a cluster apart. Equal ones are one object, quick to look up."""
 
     filters: tuple[Filter, ...]
     constraints: tuple[Constraint, ...]

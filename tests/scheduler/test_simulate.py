@@ -13,7 +13,7 @@ from app.model.names import SATISFIED
 from app.model.objects import condition_of
 from app.scheduler import simulate
 from app.scheduler.planning import plan_for
-from app.store import mirror
+from app.store import mirror, scratch
 from tests import build
 from tests.quota.helpers import put
 from tests.scheduled import ADD_ON, cel, scheduled, spread
@@ -145,3 +145,20 @@ async def test_a_kept_copy_indexes_only_what_has_changed_since(store, monkeypatc
     assert copy.fleet.clusters == await store.inspect(lambda state: state.fleet.clusters)
     indexed = {copy.fleet.names[slot] for slot in copy.fleet.touched_since(touches)}
     assert indexed - {""} == {"c2", "new"}
+
+
+async def test_a_rare_trial_of_a_large_fleet_makes_no_copy_and_frequent_ones_do(store, monkeypatch):
+    monkeypatch.setattr(simulate, "IN_PLACE_SECONDS", 0)
+    monkeypatch.setattr(scratch, "SPARING_SECONDS_A_CLUSTER", 60)
+    monkeypatch.setattr(scratch, "LONGEST_SPARING_SECONDS", 60)
+    await store.write(lambda tx: put(tx, build.cluster("a"), build.binding("global")))
+    own, in_place = await store.inspect(lambda state: state), []
+
+    def change(tx):
+        put(tx, *(build.placement(f"p{number}") for number in range(5)))
+        in_place.append(tx.state is own)
+
+    assert len((await simulate.predict(store, change)).placements) == 5
+    store.scratch.note_sparing(2 * scratch.SPARING_BURST_SECONDS)
+    assert len((await simulate.predict(store, change)).placements) == 5
+    assert in_place == [True, False]
