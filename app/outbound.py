@@ -6,12 +6,12 @@ from functools import cache
 
 import httpx
 
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
+from app.model.names import LOOPBACK
 
 
 @cache
 def trusting(authority: str | None = None) -> ssl.SSLContext:
-    """The certificates in that PEM text, or else the system's. Reading those takes tens of milliseconds."""
+    """The certificates in that PEM text, or else the system's. Reading those takes tens of milliseconds and a megabyte."""
     return ssl.create_default_context(cadata=authority)
 
 

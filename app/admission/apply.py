@@ -18,11 +18,9 @@ from app.model.kinds import (
     SET_QUOTA,
     Kind,
 )
-from app.model.objects import Json, annotations_of
+from app.model.names import LAST_APPLIED
+from app.model.objects import Json, annotations_of, own_annotations
 from app.store.transaction import Transaction
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-"""What the last file said. It is kubectl's annotation, so that the two tools can take turns."""
 
 Action = Literal["created", "configured", "unchanged", "skipped"]
 
@@ -99,7 +97,7 @@ def remembered(body: Json) -> Json:
     def annotated(annotations: Json) -> Json:
         return {**body, "metadata": {**body["metadata"], "annotations": annotations}}
 
-    own = {key: value for key, value in annotations_of(body).items() if key != LAST_APPLIED}
+    own = own_annotations(body)
     note = orjson.dumps(annotated(own), option=orjson.OPT_SORT_KEYS | orjson.OPT_APPEND_NEWLINE)
     return annotated({**own, LAST_APPLIED: note.decode()})
 

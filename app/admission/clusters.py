@@ -3,11 +3,11 @@
 from app.admission import guards, health, namespaces
 from app.admission.kind_rules import KindRules
 from app.index.records import Record
-from app.model.cluster_health import EXTERNAL, UNTIL_FIRST_HEARTBEAT
+from app.model.cluster_health import EXTERNAL, EXTERNAL_UNTIL, UNTIL_FIRST_HEARTBEAT
 from app.model.errors import Cause, Invalid
 from app.model.kinds import CLUSTER
 from app.model.names import DEFAULT_SET, HEALTH_ANNOTATION, SET_LABEL
-from app.model.objects import Json, annotations_of, dig, labels_of
+from app.model.objects import Json, annotations_of, dig, labels_of, without
 from app.model.times import timestamp
 from app.store.transaction import Transaction
 
@@ -18,7 +18,15 @@ def prepare(tx: Transaction, old: Json | None, new: Json) -> None:
     _check_annotations(new)
     if tx.options.health_checks:
         health.settle(tx, old, new)
-    stamp_taints(tx, old, new)
+    _stamp_taints(tx, old, new)
+
+
+def _prepare_copy(tx: Transaction, old: Json | None, new: Json) -> None:
+    """Its health and its taints are OCM's, so it must never expire here."""
+    new["metadata"]["annotations"] = without(annotations_of(new), EXTERNAL_UNTIL) | {
+        HEALTH_ANNOTATION: EXTERNAL
+    }
+    _stamp_taints(tx, old, new)
 
 
 def _check_annotations(cluster: Json) -> None:
@@ -29,7 +37,7 @@ def _check_annotations(cluster: Json) -> None:
             raise Invalid.of(CLUSTER, cluster["metadata"]["name"], cause)
 
 
-def stamp_taints(tx: Transaction, old: Json | None, new: Json) -> None:
+def _stamp_taints(tx: Transaction, old: Json | None, new: Json) -> None:
     """A taint keeps its time while it stays the same, so that applying a file again restarts no toleration."""
 
     def identity(taint: Json) -> tuple[str, str, str]:
@@ -59,6 +67,8 @@ def _is_external(body: Json) -> bool:
 RULES = KindRules(
     prepare=(prepare,),
     follow=(create_namespace,),
+    prepare_copy=_prepare_copy,
+    restores_status=lambda body: True,
     check_deletion=guards.refuse_deleting_held,
     takes_status=_is_external,
     ignored_status_warning="its status is ignored, since it is not annotated berth.dev/health: external",

@@ -6,7 +6,7 @@ from app.model.cluster_health import EXTERNAL_UNTIL, UNTIL_FIRST_HEARTBEAT, is_e
 from app.model.errors import Forbidden, NotFound
 from app.model.kinds import CLUSTER
 from app.model.names import AVAILABLE
-from app.model.objects import Json, annotations_of, condition_of, dig
+from app.model.objects import Json, annotations_of, condition_of, dig, without
 from app.store.transaction import Transaction
 
 
@@ -46,7 +46,7 @@ def report(tx: Transaction, name: str, status: Json, finding: health.Finding | N
     if finding:
         body = health.with_finding(body, finding, tx.now)
     if EXTERNAL_UNTIL in (annotations := annotations_of(body)):
-        kept = {key: value for key, value in annotations.items() if key not in UNTIL_FIRST_HEARTBEAT}
+        kept = without(annotations, *UNTIL_FIRST_HEARTBEAT)
         body["metadata"] = {**body["metadata"], "annotations": kept}
     return writes.update(tx, old, body, part="verbatim")
 

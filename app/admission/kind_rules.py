@@ -1,6 +1,6 @@
 """What a kind can add to the steps that every write passes. Each kind's module fills in one `KindRules`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from app.index.records import Record
@@ -20,6 +20,12 @@ class KindRules:
     follow: tuple[Follow, ...] = ()
     restore: Follow | None = None
     """Puts back what the scheduler wrote, after a hand edit. It does not run when objects are imported."""
+    prepare_copy: Prepare | None = None
+    """Takes the place of `prepare` for a connector's copy, which the other hub has already accepted."""
+    derives_status: bool = False
+    """The hub works the status out. It has an entry for each cluster or namespace at most."""
+    restores_status: Callable[[Json], bool] = lambda body: False
+    """Whether undoing the object's deletion brings its status back. Otherwise the hub works it out anew."""
     takes_status: Callable[[Json], bool] = lambda body: False
     """Whether a write of this object also sets its status, which otherwise only `/status` does."""
     ignored_status_warning: str = ""
@@ -28,6 +34,11 @@ class KindRules:
     """Likely slips in an object that comes from a file. The object has not been validated yet."""
     check_deletion: Callable[[Transaction, Record], None] = lambda tx, record: None
     """It may refuse a deletion that is not forced."""
+    built_in: Collection[str] = ()
+    """The names of the objects that every hub has. They cannot be deleted, and pruning passes them over."""
+    prunable: bool = True
+    still_used: Callable[[Transaction, Record], str | None] = lambda tx, record: None
+    """Why pruning must not delete the object, to follow "it". It is asked once the files have been applied."""
     has_contents: Callable[[Transaction, Record], bool] = lambda tx, record: False
     """Whether other objects must go before this one can. Until then it is only marked as terminating."""
     terminating_status: Json | None = None

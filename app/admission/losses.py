@@ -69,13 +69,20 @@ def losses_since(tx: Transaction, start: int) -> Losses:
     return Losses(len(lost) + emptied, guarded, emptied)
 
 
+def begins_deletion(change: Change) -> bool:
+    """A namespace with contents, or an object with a finalizer, is at first only marked as terminating."""
+    old, new = change.old, change.new
+    if not (old and new and b'"deletionTimestamp"' in new.json):  # far cheaper than parsing it
+        return False
+    return is_terminating(new.body) and not is_terminating(old.body)
+
+
 def _deletes(change: Change) -> bool:
     if change.kind not in (CLUSTER, CLUSTER_SET, BINDING, NAMESPACE) or not change.old:
         return False
     if change.kind in (CLUSTER_SET, BINDING):
         return not change.new  # they count for as long as a finalizer keeps them
-    is_marked = change.new and b'"deletionTimestamp"' in change.new.json and is_terminating(change.new.body)
-    return bool(is_marked or not change.new) and not is_terminating(change.old.body)
+    return begins_deletion(change) or not (change.new or is_terminating(change.old.body))
 
 
 def _outside_its_sets(state: State, key: Key) -> list[str]:

@@ -4,8 +4,8 @@ import re
 
 from app.admission.kind_rules import KindRules
 from app.index.records import Record
-from app.model.errors import Cause, Forbidden, Invalid
-from app.model.kinds import KINDS, NAMESPACE
+from app.model.errors import Cause, Invalid
+from app.model.kinds import DECISION, KINDS, NAMESPACE
 from app.model.names import DEFAULT_NAMESPACE, MAX_PRIORITY, NAMESPACE_NAME_LABEL
 from app.model.objects import Json, annotations_of, is_terminating, labels_of
 from app.store.transaction import Transaction
@@ -35,11 +35,6 @@ def check_max_priority(tx: Transaction, old: Json | None, new: Json) -> None:
         raise Invalid.of(NAMESPACE, new["metadata"]["name"], cause)
 
 
-def keep_default(tx: Transaction, old: Record | None, new: Record | None) -> None:
-    if old and old.name == DEFAULT_NAMESPACE and (not new or is_terminating(new.body)):
-        raise Forbidden.of(NAMESPACE, old.name, "this namespace may not be deleted")
-
-
 def ensure(tx: Transaction, name: str) -> None:
     if not tx.get(NAMESPACE, "", name):
         body = {"apiVersion": NAMESPACE.api_version, "kind": NAMESPACE.name, "metadata": {"name": name}}
@@ -51,9 +46,20 @@ def _has_contents(tx: Transaction, namespace: Record) -> bool:
     return any(tx.state.objects.count(kind, namespace.name) for kind in KINDS)
 
 
+def _still_used(tx: Transaction, namespace: Record) -> str | None:
+    """Deleting it would also delete what the files never owned."""
+    for kind in KINDS:
+        for record in tx.state.objects.each(kind, namespace.name) if kind is not DECISION else ():
+            if not is_terminating(record.body):
+                return f"still holds {kind.singular}/{record.name}"
+    return None
+
+
 RULES = KindRules(
     prepare=(prepare, check_max_priority),
-    follow=(keep_default,),
+    prepare_copy=prepare,
+    built_in=(DEFAULT_NAMESPACE,),
+    still_used=_still_used,
     has_contents=_has_contents,
     terminating_status={"phase": "Terminating"},
 )

@@ -13,13 +13,13 @@ from app.admission import quotas
 from app.admission.contradictions import warn_of_slips
 from app.admission.kind_rules import KindRules
 from app.fair.slices import pausing
-from app.index.placements import is_scheduled, picking_settings, shared_policy
+from app.index.placements import is_managed, is_scheduled, picking_settings, shared_policy
 from app.index.records import Record
 from app.index.state import placement_of
 from app.model.errors import MOST_CAUSES, Cause, Invalid
 from app.model.kinds import DECISION, PLACEMENT
-from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MOVE_TO_FIT, PLACEMENT_LABEL, SATISFIED
-from app.model.objects import Json, Key, annotations_of, condition_of, dig, labels_of
+from app.model.names import MOVE_TO_FIT, PAGE_LABELS, PLACEMENT_LABEL, SATISFIED
+from app.model.objects import Json, Key, annotations_of, condition_of, dig, labels_of, without
 from app.model.placement import NARROWING_FIELDS
 from app.model.validation import field_path
 from app.scheduling.facts import CelResult
@@ -31,7 +31,6 @@ TRANSACTION_CHECK_SECONDS = 0.05
 MOST_CHECKED_AHEAD = 1000
 LONGEST_EXPRESSION = 4096
 _checking: WeakKeyDictionary[Transaction, float] = WeakKeyDictionary()
-PAGE_LABELS = (PLACEMENT_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL)
 
 
 def warn_of_mistakes(tx: Transaction, old: Json | None, new: Json) -> None:
@@ -127,7 +126,7 @@ def restore_page(tx: Transaction, old: Record | None, new: Record | None) -> Non
         return
     before = tx.revision
     if old and new:
-        labels = {key: value for key, value in labels_of(new.body).items() if key not in PAGE_LABELS}
+        labels = without(labels_of(new.body), *PAGE_LABELS)
         labels |= {key: value for key, value in labels_of(old.body).items() if key in PAGE_LABELS}
         metadata = {
             **_with_field_of(new.body["metadata"], old.body["metadata"], "ownerReferences"),
@@ -135,7 +134,7 @@ def restore_page(tx: Transaction, old: Record | None, new: Record | None) -> Non
         }
         tx.put(DECISION, {**_with_field_of(new.body, old.body, "status"), "metadata": metadata})
     elif old:
-        metadata = {k: v for k, v in old.body["metadata"].items() if k not in ("uid", "creationTimestamp")}
+        metadata = without(old.body["metadata"], "uid", "creationTimestamp")
         tx.put(DECISION, {**old.body, "metadata": metadata})
     elif new:
         tx.remove(new)
@@ -149,9 +148,7 @@ def _has_run(tx: Transaction, placement: Key | None) -> bool:
 
 
 def _with_field_of(body: Json, source: Json, field: str) -> Json:
-    return (
-        {**body, field: source[field]} if field in source else {k: v for k, v in body.items() if k != field}
-    )
+    return {**body, field: source[field]} if field in source else without(body, field)
 
 
 def _warn_of_blanks(body: Json) -> Iterator[str]:
@@ -173,6 +170,10 @@ RULES = KindRules(
     prepare=(quotas.check_demand, check_annotations, forget_approvals, warn_of_mistakes, warn_of_slips),
     follow=(remove_pages, note_picking_settings),
     restore=restore_status,
+    derives_status=True,
+    restores_status=lambda body: not is_managed(body),
     file_warnings=_warn_of_blanks,
 )
-PAGE_RULES = KindRules(prepare=(refuse_page_finalizers,), restore=restore_page)
+PAGE_RULES = KindRules(
+    prepare=(refuse_page_finalizers,), restore=restore_page, restores_status=lambda body: True, prunable=False
+)

@@ -5,22 +5,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.admission import sets, writes
+from app.admission import rules, writes
 from app.admission.apply import Result, apply_entries
 from app.admission.entries import Entry
 from app.fair.slices import pausing
 from app.index.records import Record
 from app.model.errors import BadRequest, Conflict, quoted
-from app.model.kinds import BINDING, CLUSTER_SET, DECISION, GUARD, KINDS, NAMESPACE, PLACEMENT
-from app.model.names import DEFAULT_NAMESPACE
+from app.model.kinds import GUARD, KINDS, NAMESPACE, PLACEMENT
+from app.model.names import LAST_APPLIED
 from app.model.objects import Key, annotations_of, dig, is_terminating, labels_of
-from app.model.ownership import LAST_APPLIED
 from app.model.selectors import Selector, matches, parse_selector
 from app.model.shares import Share
 from app.scheduling.wording import few
 from app.store.transaction import Transaction
-
-_BUILT_IN = {(NAMESPACE, DEFAULT_NAMESPACE), *((CLUSTER_SET, name) for name in sets.BUILT_IN)}
 
 
 class Applied(NamedTuple):
@@ -100,12 +97,13 @@ def apply_and_prune(
             writes.delete(tx, current, force=pruning.force)
     results = apply_entries(tx, entries)
     for record in pruned:
-        if record.kind is NAMESPACE:
-            _require_empty(tx, record)
+        if why := rules.of(record.kind).still_used(tx, record):
+            raise Conflict(
+                f"{record.kind.singular}/{record.name} has left the files, but it {why}. "
+                "Put it back, or first delete what uses it"
+            )
+        if record.kind is NAMESPACE:  # only now, since the files may have put something in it
             writes.delete(tx, writes.existing(tx, NAMESPACE, *record.key))
-    for record in pruned:
-        if record.kind is CLUSTER_SET:
-            _require_unbound(tx, record)
     warnings = []
     if elsewhere := sorted({record.namespace for record in found} - reach) if reach else []:
         warnings.append(
@@ -117,12 +115,11 @@ def apply_and_prune(
 
 def _left_the_files(tx: Transaction, pruning: Pruning) -> Iterator[Record]:
     """Only what an apply once wrote. What depends on others comes first."""
-    for kind in reversed(KINDS):
+    for kind in (each for each in reversed(KINDS) if rules.of(each).prunable):
         for record in pausing(sorted(tx.state.objects.each(kind), key=lambda each: each.key)):
             if (
                 (kind.name, *record.key) not in pruning.kept
-                and kind is not DECISION
-                and (kind, record.name) not in _BUILT_IN
+                and record.name not in rules.of(kind).built_in
                 and LAST_APPLIED.encode() in record.json  # far cheaper than parsing every object
                 and LAST_APPLIED in annotations_of(record.body)
                 and matches(pruning.selector, labels_of(record.body))
@@ -152,25 +149,3 @@ def _ask_guards(tx: Transaction, pruned: list[Record]) -> None:
                 f"{len(losses)} placements have left the files ({few(['/'.join(key) for key in losses])}), and "
                 f"their {lost} assignments are more than the maxRemovals of {GUARD.singular}/{name}. {advice}"
             )
-
-
-def _require_empty(tx: Transaction, namespace: Record) -> None:
-    """Deleting it would also delete what these files never owned."""
-    for kind in KINDS:
-        for record in tx.state.objects.each(kind, namespace.name) if kind is not DECISION else ():
-            if not is_terminating(record.body):
-                raise _still_used(namespace, f"still holds {kind.singular}/{record.name}")
-
-
-def _require_unbound(tx: Transaction, cluster_set: Record) -> None:
-    """Placements would lose the set's clusters."""
-    for binding in tx.state.objects.each(BINDING):
-        if binding.name == cluster_set.name and not is_terminating(binding.body):
-            raise _still_used(cluster_set, f"is still bound to the namespace {binding.namespace}")
-
-
-def _still_used(record: Record, why: str) -> Conflict:
-    return Conflict(
-        f"{record.kind.singular}/{record.name} has left the files, but it {why}. "
-        "Put it back, or first delete what uses it"
-    )

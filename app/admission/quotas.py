@@ -96,4 +96,4 @@ def _mistakes(kind: Kind, spec: Json) -> Iterator[Cause]:
     yield from limits or pools.guarantee_mistakes(spec)
 
 
-RULES = KindRules(prepare=(prepare,))
+RULES = KindRules(prepare=(prepare,), derives_status=True)

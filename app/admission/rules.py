@@ -20,8 +20,9 @@ from app.admission.kind_rules import KindRules
 from app.admission.limits import within_limits
 from app.index.records import Record
 from app.model import kinds
+from app.model.errors import Forbidden
 from app.model.kinds import DECISION, Kind
-from app.model.objects import Json
+from app.model.objects import Json, is_terminating
 from app.store.transaction import Transaction
 
 _RULES: dict[Kind, KindRules] = {
@@ -57,6 +58,8 @@ def prepare(tx: Transaction, kind: Kind, old: Json | None, new: Json) -> None:
 def follow(tx: Transaction, kind: Kind, old: Record | None, new: Record | None, *, verbatim: bool) -> None:
     protect(tx, kind, old, new, verbatim=verbatim)
     rules = of(kind)
+    if old and old.name in rules.built_in and (not new or is_terminating(new.body)):
+        raise Forbidden.of(kind, old.name, f"this {kind.singular} may not be deleted, since it is built in")
     for rule in rules.follow:
         rule(tx, old, new)
     if rules.restore and not verbatim:

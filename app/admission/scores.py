@@ -3,5 +3,6 @@
 from app.admission.kind_rules import KindRules
 
 RULES = KindRules(
-    ignored_status_warning="its status is ignored; write scores to its /status, or load them with `berth import`"
+    restores_status=lambda body: True,
+    ignored_status_warning="its status is ignored; write scores to its /status, or load them with `berth import`",
 )

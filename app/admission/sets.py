@@ -2,9 +2,10 @@
 
 from app.admission.kind_rules import KindRules
 from app.index.records import Record
+from app.model.copies import set_meaning
 from app.model.errors import Cause, Forbidden, Invalid
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET
-from app.model.names import DEFAULT_SET, GLOBAL_SET
+from app.model.names import DEFAULT_SET, GLOBAL_SET, SET_EMPTY
 from app.model.objects import Json, Key, is_terminating, labels_of, with_condition
 from app.model.selectors import selector_mistakes, selector_of
 from app.store.transaction import Transaction
@@ -33,9 +34,31 @@ def prepare_set(tx: Transaction, old: Json | None, new: Json) -> None:
             raise Forbidden.of(CLUSTER_SET, name, "this set is built in, and cannot be redefined")
 
 
-def keep_built_in(tx: Transaction, old: Record | None, new: Record | None) -> None:
-    if old and old.name in BUILT_IN and (not new or is_terminating(new.body)):
-        raise Forbidden.of(CLUSTER_SET, old.name, "this set is built in, and cannot be deleted")
+def _prepare_copied_set(tx: Transaction, old: Json | None, new: Json) -> None:
+    new["spec"].pop("managedNamespaces", None)  # OCM goes on managing them
+    if set_meaning(new) is None:
+        new["spec"]["clusterSelector"].pop("labelSelector", None)
+    prepare_set(tx, old, new)
+    _keep_status(old, new)
+
+
+def _prepare_copied_binding(tx: Transaction, old: Json | None, new: Json) -> None:
+    prepare_binding(tx, old, new)
+    _keep_status(old, new)
+
+
+def _keep_status(old: Json | None, new: Json) -> None:
+    """This hub works it out for itself."""
+    new.pop("status", None)
+    new |= {"status": old["status"]} if old and "status" in old else {}
+
+
+def _still_bound(tx: Transaction, cluster_set: Record) -> str | None:
+    """Placements would lose the set's clusters."""
+    for binding in tx.state.objects.each(BINDING):
+        if binding.name == cluster_set.name and not is_terminating(binding.body):
+            return f"is still bound to the namespace {binding.namespace}"
+    return None
 
 
 def prepare_binding(tx: Transaction, old: Json | None, new: Json) -> None:
@@ -69,7 +92,7 @@ def write_statuses(tx: Transaction) -> None:
             count = fleet.members[name].bit_count()
             selected = "False", "ClustersSelected", f"{count} ManagedClusters selected"
             verdict = selected if count else ("True", "NoClusterMatched", "No ManagedCluster selected")
-            tx.put(CLUSTER_SET, with_condition(record.body, "ClusterSetEmpty", *verdict, tx.now))
+            tx.put(CLUSTER_SET, with_condition(record.body, SET_EMPTY, *verdict, tx.now))
     for namespace, name in sorted(bindings):
         if record := tx.get(BINDING, namespace, name):
             missing = "False", "ClusterSetNotFound", f"There is no ManagedClusterSet {name}"
@@ -77,5 +100,7 @@ def write_statuses(tx: Transaction) -> None:
             tx.put(BINDING, with_condition(record.body, "Bound", *verdict, tx.now))
 
 
-SET_RULES = KindRules(prepare=(prepare_set,), follow=(keep_built_in,))
-BINDING_RULES = KindRules(prepare=(prepare_binding,))
+SET_RULES = KindRules(
+    prepare=(prepare_set,), prepare_copy=_prepare_copied_set, built_in=BUILT_IN, still_used=_still_bound
+)
+BINDING_RULES = KindRules(prepare=(prepare_binding,), prepare_copy=_prepare_copied_binding)

@@ -14,8 +14,9 @@ from app.index.records import Record
 from app.index.state import placement_of, replicas_on
 from app.model.cluster_health import health_of
 from app.model.kinds import CLUSTER, DECISION, NAMESPACE, PLACEMENT, QUOTA_KINDS, WEBHOOK, Kind
-from app.model.names import AVAILABLE, SATISFIED
-from app.model.objects import Json, Key, condition_of, dig, labels_of
+from app.model.moves import NEEDS_APPROVAL
+from app.model.names import AVAILABLE, MOVE_PENDING, SATISFIED
+from app.model.objects import Json, Key, condition_of, dig, labels_of, totals_of
 from app.model.quantity import parse_quantity
 from app.scheduling.wording import few
 from app.store import outbox
@@ -150,15 +151,14 @@ class _Batch:
 
 def _awaited_approval(placement: Json) -> str | None:
     """The condition's message, while a move needs approval."""
-    pending = condition_of(placement, "MovePending") or {}
-    needs_approval = (pending.get("status"), pending.get("reason")) == ("True", "NeedsApproval")
+    pending = condition_of(placement, MOVE_PENDING) or {}
+    needs_approval = (pending.get("status"), pending.get("reason")) == ("True", NEEDS_APPROVAL)
     return pending["message"] if needs_approval else None
 
 
 def _nearly_full(quota: Record) -> dict[str, tuple[str, str]]:
     """The usage and the limit of each such resource. A limit of 0 is a ban, and is never nearly full."""
-    status = quota.body.get("status", {})
-    totals, found = status.get("total", status), {}
+    totals, found = totals_of(quota.body), {}
     for resource, hard in totals.get("hard", {}).items():
         used = totals.get("used", {}).get(resource, "0")
         with suppress(ValueError):  # a sum that is too long to read is above any limit

@@ -16,8 +16,8 @@ from app.admission.kind_rules import KindRules
 from app.index.records import Record
 from app.model.errors import Cause, Forbidden, Invalid
 from app.model.kinds import PARCEL, WEBHOOK, WEBHOOK_SECRET
+from app.model.names import LAST_APPLIED
 from app.model.objects import Json, annotations_of, dig
-from app.model.ownership import LAST_APPLIED
 from app.model.selectors import selector_mistakes
 from app.store.transaction import Transaction
 

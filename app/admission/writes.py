@@ -10,7 +10,7 @@ from app.index.records import Record
 from app.model import ownership
 from app.model.errors import AlreadyExists, Cause, Conflict, Forbidden, Invalid, NotFound
 from app.model.kinds import KINDS, NAMESPACE, PLACEMENT, Kind
-from app.model.objects import Json, dig, is_terminating
+from app.model.objects import Json, dig, is_terminating, without
 from app.model.ownership import HUB, Author
 from app.model.times import timestamp
 from app.model.validation import UnknownField, validate
@@ -47,9 +47,9 @@ def create(
     author: Author = HUB,
 ) -> Record:
     takes_status = part == "verbatim" or rules.takes_status(kind, body)
-    new = _validated(tx, kind, None, body if takes_status else _without(body, "status"), on_unknown)
+    new = _validated(tx, kind, None, body if takes_status else without(body, "status"), on_unknown)
     born = new["metadata"].get("creationTimestamp")
-    metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB, "resourceVersion")
+    metadata = new["metadata"] = without(new["metadata"], *SET_BY_HUB, "resourceVersion")
     if born and part == "verbatim":
         metadata["creationTimestamp"] = born
     name, namespace = _settle_name(tx, kind, metadata), metadata.get("namespace", "")
@@ -87,11 +87,11 @@ def update(
     if part == "main" and rules.takes_status(kind, body):
         body = {**body, "status": {**old.body.get("status", {}), **body["status"]}}
     elif part == "main":
-        body = {**body, "status": old.body["status"]} if "status" in old.body else _without(body, "status")
+        body = {**body, "status": old.body["status"]} if "status" in old.body else without(body, "status")
     elif part == "status":
-        body = {**_without(body, "spec"), **_without(old.body, "status")}
+        body = {**without(body, "spec"), **without(old.body, "status")}
     new = _validated(tx, kind, old, body, on_unknown)
-    metadata = new["metadata"] = _without(new["metadata"], *SET_BY_HUB)
+    metadata = new["metadata"] = without(new["metadata"], *SET_BY_HUB)
     metadata |= {field: before[field] for field in ("name", "namespace", *SET_BY_HUB) if field in before}
     if is_terminating(old.body) and (
         added := set(metadata.get("finalizers", ())) - set(before.get("finalizers", ()))
@@ -168,9 +168,7 @@ def empty_namespaces(tx: Transaction, start: int) -> None:
 def _validated(tx: Transaction, kind: Kind, old: Record | None, body: Json, on_unknown: OnUnknown) -> Json:
     body = {**body, "apiVersion": kind.api_version, "kind": kind.name}
     # A status that the hub derived needs no second look, and may be far larger than the rest.
-    keeps_status = (
-        old and kind in sizes.DERIVED_STATUSES and body.get("status", ...) is old.body.get("status")
-    )
+    keeps_status = old and rules.of(kind).derives_status and body.get("status", ...) is old.body.get("status")
     status = body.pop("status") if keeps_status else None
     new, unknown = validate(kind, body, partial(sizes.check_values, tx, kind, old))
     if status is not None:
@@ -194,7 +192,3 @@ def _settle_name(tx: Transaction, kind: Kind, metadata: Json) -> str:
     if why := kind.name_mistake(name):
         raise Invalid.of(kind, name, Cause.invalid("metadata.name", name, why))
     return name
-
-
-def _without(body: Json, *fields: str) -> Json:
-    return {field: value for field, value in body.items() if field not in fields}

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterable, Callable
 
-from app.model.objects import Json, Key, condition_of, dig, is_terminating
+from app.model.objects import Json, Key, dig, has_condition, is_terminating
 
 REMEMBERED_SECONDS = 3600
 
@@ -20,7 +20,7 @@ class Readiness:
             # A pod that has ended or is on its way out will never be ready again, and has been replaced.
             if not (is_terminating(pod) or dig(pod, "status", "phase") in ("Succeeded", "Failed")):
                 key = placement_of(pod)
-                ready[key] = ready.get(key, True) and dig(condition_of(pod, "Ready"), "status") == "True"
+                ready[key] = ready.get(key, True) and has_condition(pod, "Ready")
         now = time.monotonic()
         self._seen = {key: at for key, at in self._seen.items() if now - at < REMEMBERED_SECONDS}
         self._seen |= dict.fromkeys(ready, now)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from app.agent.members import Member
 from app.client.api import RequestError
-from app.client.sign_in import is_loopback
+from app.model.names import is_loopback
 
 MOST_ASKED = 15
 ANSWER_SECONDS = 3

@@ -1,6 +1,5 @@
 """What the gate asks of any request's body."""
 
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -13,6 +12,7 @@ from app.api.kube.bodies import parse_json
 from app.fair.slices import pausing, sliced
 from app.model.errors import BadRequest, TooLarge
 from app.model.sizes import require_few_values
+from app.model.validation import has_nul
 
 LARGE_BYTES = 256 * 1024
 MOST_OBJECTS = 1_000_000
@@ -20,12 +20,17 @@ MOST_OBJECTS = 1_000_000
 _PARSED = "berth.json"
 _OBJECT_LISTS = {"items", "manifests", "apply"}
 """Fields that carry many objects, each of which is checked by itself later."""
-_has_nul = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000").search
 
 
 def require_size(size: int, largest: int) -> None:
     if size > largest:
         raise TooLarge(f"the body of this request may have at most {largest} bytes")
+
+
+async def refuse_body(request: Request) -> None:
+    """For a write that takes none, so that `{"dryRun": ["All"]}` in a body does not become a real write."""
+    if (await request.body()).strip() not in (b"", b"{}", b"null"):
+        raise BadRequest("this request takes no body; to store nothing, add ?dryRun=All")
 
 
 def limited(receive: Receive, largest: int) -> Receive:
@@ -46,9 +51,8 @@ def parse_large_json(raw: bytes) -> Any:
     if len(raw) <= LARGE_BYTES:
         return parse_json(raw)
     try:
-        fields = msgspec.json.decode(
-            raw, type=dict[str, msgspec.Raw]
-        )  # finds where each value ends, and no more
+        # This finds where each value ends, and no more.
+        fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
     except msgspec.ValidationError:
         raise BadRequest("the body must be a JSON object") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -96,7 +100,7 @@ def strictly_json(scope: Scope, receive: Receive) -> Receive:
             scope[_PARSED] = body
             if isinstance(body, dict):
                 require_few_values({key: body[key] for key in body.keys() - _OBJECT_LISTS}, len(raw))
-            if b"\\u0000" in raw and _has_nul(raw):
+            if has_nul(raw):
                 raise BadRequest("the body holds a NUL character")
         return message
 

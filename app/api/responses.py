@@ -1,4 +1,4 @@
-"""JSON answers, and errors as Kubernetes `Status` objects."""
+"""JSON answers, and outcomes as Kubernetes `Status` objects."""
 
 from typing import Any
 
@@ -6,6 +6,9 @@ import orjson
 from starlette.responses import Response
 
 from app.model.errors import ApiError
+from app.model.objects import Json
+
+NOT_CACHED = {"Cache-Control": "no-store"}
 
 
 def json_response(content: Any, code: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -13,6 +16,10 @@ def json_response(content: Any, code: int = 200, headers: dict[str, str] | None 
     return Response(
         content if isinstance(content, bytes) else orjson.dumps(content), code, headers, "application/json"
     )
+
+
+def success(details: Json) -> Json:
+    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
 
 
 def error_response(error: ApiError) -> Response:

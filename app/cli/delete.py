@@ -1,10 +1,11 @@
 """`berth delete`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
 import typer
 
-from app.cli import output
+from app.cli import consequences, output
 from app.cli.connection import connect
 from app.cli.edits import Everything, batch_step, send_batch
 from app.cli.errors import Failure
@@ -63,18 +64,19 @@ def delete(
         output.note("None found.")
     if not found:
         return
-    if any(each.kind not in KINDS for each in found):
+    if any("delete" not in each.kind.verbs for each in found):
         raise Failure(
             "deleting events is not allowed", "They are the history of a placement, and go with it."
         )
     found.sort(key=lambda each: -KINDS.index(each.kind))  # what depends on others goes first
     steps = [
-        batch_step("delete", each) | ({"force": True} if force and each.kind is CLUSTER else {})
+        batch_step("delete", each) | ({"force": True} if force and _deleting(each).hub_may_refuse else {})
         for each in found
     ]
-    if not force and any(each.kind is CLUSTER_SET for each in found):
-        send_batch(client, steps, dry_run=True)  # the hub's own refusal says more than the one below
-        _refuse_bound_sets(client, found)
+    for check in filter(None, {_deleting(each).check for each in found if not force}):
+        send_batch(client, steps, dry_run=True)  # the hub's own refusal says more than the check's
+        consequences.forget()
+        check(client, found)
     for each, action in zip(found, send_batch(client, steps, dry_run=dry_run), strict=True):
         if dry_run or action == "deleted" or _goes_soon(client, each):
             output.done(f"{each} deleted", dry_run)
@@ -118,8 +120,6 @@ def _refuse_bound_sets(client: Client, found: list[Found]) -> None:
 
 
 def _goes_soon(client: Client, found: Found) -> bool:
-    """A namespace goes after what is in it, which is worth a short wait."""
-
     def is_gone() -> bool:
         try:
             return bool(
@@ -132,4 +132,24 @@ def _goes_soon(client: Client, found: Found) -> bool:
 
     if found.body["metadata"].get("finalizers"):
         return False
-    return found.kind is NAMESPACE and wait_until(is_gone, EMPTYING_SECONDS, f"Emptying {found}")
+    return _deleting(found).is_emptied and wait_until(is_gone, EMPTYING_SECONDS, f"Emptying {found}")
+
+
+class _Deleting(NamedTuple):
+    hub_may_refuse: bool = False
+    """The hub is told of --force. Older hubs do not know the field, so it is sent only where it counts."""
+    check: Callable[[Client, list[Found]], None] | None = None
+    """It gets all that is to go, and may refuse. --force skips it."""
+    is_emptied: bool = False
+    """The object goes after what is in it, which is worth a short wait."""
+
+
+_DELETING = {
+    CLUSTER: _Deleting(hub_may_refuse=True),
+    CLUSTER_SET: _Deleting(check=_refuse_bound_sets),
+    NAMESPACE: _Deleting(is_emptied=True),
+}
+
+
+def _deleting(found: Found) -> _Deleting:
+    return _DELETING.get(found.kind, _Deleting())

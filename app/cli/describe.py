@@ -23,7 +23,7 @@ from app.model import kinds
 from app.model.cluster_health import health_of, is_external
 from app.model.kinds import Kind
 from app.model.names import DEFAULT_NAMESPACE
-from app.model.objects import Json, annotations_of, dig, labels_of
+from app.model.objects import Json, dig, labels_of, own_annotations, without
 from app.model.selectors import matches, parse_selector
 
 MOST_LISTED = 50
@@ -53,14 +53,13 @@ def describe(
 
 def _head(found: Found, *more: tuple[str, object]) -> None:
     metadata = found.body["metadata"]
-    notes = {k: v for k, v in annotations_of(found.body).items() if "last-applied-configuration" not in k}
     output.fields(
         [
             ("Name", found.name),
             ("Namespace", found.namespace),
             ("Kind", found.kind.name),
             ("Labels", pairs_text(labels_of(found.body))),
-            ("Annotations", pairs_text(notes)),
+            ("Annotations", pairs_text(own_annotations(found.body))),
             ("Created", f"{metadata['creationTimestamp']} ({output.age(metadata['creationTimestamp'])} ago)"),
             ("Being deleted since", metadata.get("deletionTimestamp")),
             ("Finalizers", metadata.get("finalizers")),
@@ -102,9 +101,7 @@ def _some(names: list[str]) -> str:
 def _any(client: Client, found: Found) -> None:
     _head(found)
     _as_yaml("Spec", found.body.get("spec"))
-    _as_yaml(
-        "Status", {key: value for key, value in found.body.get("status", {}).items() if key != "conditions"}
-    )
+    _as_yaml("Status", without(found.body.get("status", {}), "conditions"))
     _conditions(found.body)
 
 

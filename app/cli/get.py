@@ -14,13 +14,13 @@ from app.cli.completion import names_of
 from app.cli.connection import connect
 from app.cli.errors import Failure
 from app.cli.options import AllNamespaces, Namespace, Selector
-from app.cli.tables import JOINS, key_of, layout_of, members_text
+from app.cli.tables import JOINS, layout_of, members_text
 from app.cli.targets import Objects, Target, find, targets_of
 from app.client.hub import Client, collection_path
 from app.client.watch import events
 from app.model.kinds import CLUSTER, CLUSTER_SET, Kind
 from app.model.names import DEFAULT_NAMESPACE, SET_LABEL
-from app.model.objects import Json, Key
+from app.model.objects import Json, Key, key_of, without
 
 Output = Literal["table", "wide", "yaml", "json", "name"]
 
@@ -53,7 +53,7 @@ class Printer:
     ) -> list[list[object]]:
         if not self._has_begun:
             blank = [name for name in self.layout.optional if not any(map(self._columns[name], bodies))]
-            self._columns = {name: cell for name, cell in self._columns.items() if name not in blank}
+            self._columns = without(self._columns, *blank)
             self._has_begun = True
         joined = JOINS[self.joined_kind](others) if self.joined_kind else {}
         rows = []

@@ -100,9 +100,8 @@ class Berth(LazyGroup):
         except Exception:
             if self.failure_code == 1:
                 raise
-            sys.excepthook(
-                *sys.exc_info()
-            )  # Python would exit with 1, which this command has another use for
+            # Python would exit with 1, which this command has another use for.
+            sys.excepthook(*sys.exc_info())
         finally:
             connection.forget()
         sys.exit(self.failure_code)

@@ -11,13 +11,14 @@ from app.cli.create import Name, report
 from app.cli.errors import Failure
 from app.cli.options import DryRun, Format, MaybeNamespace, listed, pairs
 from app.cli.selectors import label_selector, selector_text
-from app.cli.tables import pairs_text, quota_total
+from app.cli.tables import pairs_text
 from app.client.errors import HubError
 from app.client.hub import Client, segment
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, CLUSTER_SET, NAMESPACE, RESOURCE_QUOTA, SET_QUOTA, Kind
 from app.model.names import NAMESPACE_NAME_LABEL
-from app.model.objects import Json, dig
+from app.model.objects import Json, dig, totals_of
 from app.model.quantity import parse_quantity
+from app.quota.terms import scopes_of
 
 
 def create_quota(
@@ -92,11 +93,11 @@ def create_quota(
         kind, spec, metadata["namespace"] = RESOURCE_QUOTA, limits, namespace or default_namespace()
     created = client.create(kind, {"metadata": metadata, "spec": spec}, dry_run=dry_run)
     report(kind, created, "created", dry_run, format)
-    _warn_of_excess(quota_total(created))
+    _warn_of_excess(totals_of(created))
 
 
 def describe_quota(client: Client, kind: Kind, body: Json) -> None:
-    metadata, spec, total = body["metadata"], body["spec"], quota_total(body)
+    metadata, spec, total = body["metadata"], body["spec"], totals_of(body)
     output.fields(
         [
             ("Name", metadata["name"]),
@@ -108,7 +109,7 @@ def describe_quota(client: Client, kind: Kind, body: Json) -> None:
                 selector_text(spec.get("namespaceSelector") or dig(spec, "selector", "labels")),
             ),
             ("Namespace annotations", pairs_text(dig(spec, "selector", "annotations"))),
-            ("Scopes", ", ".join(_scopes(spec.get("quota", spec)))),
+            ("Scopes", ", ".join(sorted(scopes_of(spec.get("quota", spec))))),
             ("Queueing", spec.get("queueing")),
         ]
     )
@@ -160,11 +161,6 @@ def _show_queue(client: Client, cluster_set: str, waiting: list[Json]) -> None:
     if (more := whole["waitingCount"] - len(rows)) > 0:
         others = output.counted(more, "other placement")
         output.note(f"`berth describe clusterset {cluster_set}` shows the set's queue, with {others}")
-
-
-def _scopes(limits: Json) -> list[str]:
-    selected = dig(limits, "scopeSelector", "matchExpressions") or ()
-    return sorted({*limits.get("scopes", ()), *(each["scopeName"] for each in selected)})
 
 
 def _warn_of_excess(total: Json) -> None:

@@ -15,7 +15,7 @@ from app.client.errors import HubError
 from app.client.hub import Client
 from app.model.kinds import PLACEMENT
 from app.model.names import BALANCED, DEFAULT_NAMESPACE
-from app.model.objects import Json, condition_of
+from app.model.objects import Json, has_condition
 
 
 def rebalance(
@@ -43,7 +43,7 @@ def rebalance(
         for each in find(client, target, "" if all_namespaces else namespace, selector)
     ]
     if unbalanced:
-        found = [each for each in found if (condition_of(each.body, BALANCED) or {}).get("status") == "False"]
+        found = [each for each in found if has_condition(each.body, BALANCED, "False")]
     if not found:
         output.note("None found.")
     moving: list[Found] = []

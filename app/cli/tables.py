@@ -7,8 +7,8 @@ from app.cli import output
 from app.cli.selectors import selector_text
 from app.model import kinds
 from app.model.kinds import Kind
-from app.model.names import AVAILABLE, PLACEMENT_LABEL, SATISFIED, SET_LABEL
-from app.model.objects import Json, Key, condition_of, dig, labels_of
+from app.model.names import AVAILABLE, PLACEMENT_LABEL, SATISFIED, SET_EMPTY, SET_LABEL
+from app.model.objects import Json, Key, condition_of, dig, entries_on, key_of, labels_of, totals_of
 
 Cell = Callable[[Json], object]
 
@@ -29,25 +29,21 @@ class Layout(NamedTuple):
     """The columns that are left out if they are blank for all of the objects that are first shown."""
 
 
-def key_of(body: Json) -> Key:
-    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
-
-
 def selections(pages: Iterable[Json]) -> dict[Key, list[str]]:
     """The clusters of each placement, from all of its pages, in their order."""
-    return {placement: list(clusters) for placement, clusters in _entries(pages).items()}
+    return {placement: list(clusters) for placement, clusters in _shares(pages).items()}
 
 
 def shares(pages: Iterable[Json]) -> dict[Key, list[str]]:
     """The same, as in "oslo=3" for a placement with replicas."""
-    return {placement: list(clusters.values()) for placement, clusters in _entries(pages).items()}
+    return {placement: list(clusters.values()) for placement, clusters in _shares(pages).items()}
 
 
-def _entries(pages: Iterable[Json]) -> dict[Key, dict[str, str]]:
+def _shares(pages: Iterable[Json]) -> dict[Key, dict[str, str]]:
     found: dict[Key, dict[str, str]] = {}
     for page in sorted(pages, key=lambda page: (len(key_of(page)[1]), key_of(page))):
         placement = key_of(page)[0], labels_of(page).get(PLACEMENT_LABEL, "")
-        found.setdefault(placement, {}).update(_entries_on(page))
+        found.setdefault(placement, {}).update(_shares_on(page))
     return found
 
 
@@ -61,10 +57,10 @@ def bound_namespaces(bindings: Iterable[Json]) -> dict[Key, list[str]]:
 JOINS = {kinds.DECISION: shares, kinds.BINDING: bound_namespaces}
 
 
-def _entries_on(page: Json) -> dict[str, str]:
+def _shares_on(page: Json) -> dict[str, str]:
     return {
         (name := entry["clusterName"]): f"{name}={entry['replicas']}" if "replicas" in entry else name
-        for entry in dig(page, "status", "decisions") or ()
+        for entry in entries_on(page)
     }
 
 
@@ -126,13 +122,8 @@ def _covers(quota: Json) -> str:
     return f"namespaces {','.join(filter(None, terms))}"
 
 
-def quota_total(quota: Json) -> Json:
-    """Its `hard` and `used`, whichever kind it is."""
-    return dig(quota, "status", "total") or quota.get("status") or {}
-
-
 def _usage(quota: Json) -> str:
-    status = quota_total(quota)
+    status = totals_of(quota)
     return ", ".join(
         f"{key}: {dig(status, 'used', key) or 0}/{hard}"
         for key, hard in sorted(status.get("hard", {}).items())
@@ -163,7 +154,7 @@ _LAYOUTS = {
         wide={"TAINTS": lambda body: ",".join(map(taint_text, body["spec"].get("taints", ()))), "AGE": _age},
     ),
     kinds.CLUSTER_SET: Layout(
-        {"BOUND NAMESPACES": _at("joined"), "STATUS": _condition("ClusterSetEmpty", "message")},
+        {"BOUND NAMESPACES": _at("joined"), "STATUS": _condition(SET_EMPTY, "message")},
         joined_kind=kinds.BINDING,
         wide={"SELECTOR": members_text},
     ),
@@ -183,10 +174,10 @@ _LAYOUTS = {
     kinds.DECISION: Layout(
         {
             "PLACEMENT": _at("metadata", "labels", PLACEMENT_LABEL),
-            "CLUSTERS": lambda page: output.shortened(list(_entries_on(page).values()), most=5),
+            "CLUSTERS": lambda page: output.shortened(list(_shares_on(page).values()), most=5),
             "AGE": _age,
         },
-        wide={"CLUSTERS": lambda page: ",".join(_entries_on(page).values())},
+        wide={"CLUSTERS": lambda page: ",".join(_shares_on(page).values())},
     ),
     kinds.SCORE: Layout({"SCORES": _scores, "VALID UNTIL": _at("status", "validUntil"), "AGE": _age}),
     **dict.fromkeys(kinds.QUOTA_KINDS, _QUOTA),

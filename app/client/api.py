@@ -13,7 +13,8 @@ from app import __version__
 from app.client.contexts import Context
 from app.client.errors import HubError
 from app.client.kubeconfig import Credentials
-from app.client.sign_in import Access, cluster_access, hub_access, is_loopback
+from app.client.sign_in import Access, cluster_access, hub_access
+from app.model.names import is_loopback
 from app.model.objects import Json, dig
 
 PAGE_SIZE = 250

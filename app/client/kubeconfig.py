@@ -4,10 +4,10 @@ import base64
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import yaml
 
+from app.model.names import is_loopback
 from app.model.objects import Json
 
 
@@ -39,7 +39,7 @@ class Credentials:
 
     @property
     def is_local(self) -> bool:
-        return urlsplit(self.server).hostname in ("127.0.0.1", "::1", "localhost")
+        return is_loopback(self.server)
 
 
 def kubeconfig_text(credentials: Credentials, user: str = "admin", namespace: str | None = None) -> str:

@@ -6,21 +6,21 @@ import json
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from kr8s._auth import KubeAuth
 
 from app.client.contexts import Context
 from app.client.kubeconfig import Credentials
-from app.model.objects import Json
+from app.model.objects import Json, without
+from app.outbound import trusting
 
 PLUGINS_AT_ONCE = 4
 PLUGIN_TURN_SECONDS = 2
 PLUGIN_SECONDS = 120
+_FILES = ("certificate-authority", "client-certificate", "client-key")
 
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -33,13 +33,10 @@ class Access(NamedTuple):
     proxy: str | None = None
 
 
-def is_loopback(server: str) -> bool:
-    return urlsplit(server).hostname in ("127.0.0.1", "::1", "localhost")
-
-
 def hub_access(credentials: Credentials) -> Access:
-    tls = ssl.create_default_context(cadata=credentials.authority)
-    return Access(credentials.server.rstrip("/"), f"Bearer {credentials.token}", tls)
+    return Access(
+        credentials.server.rstrip("/"), f"Bearer {credentials.token}", trusting(credentials.authority)
+    )
 
 
 async def cluster_access(context: Context) -> Access:
@@ -51,7 +48,7 @@ async def cluster_access(context: Context) -> Access:
         basic = base64.b64encode(f"{user.pop('username')}:{user.pop('password', '')}".encode()).decode()
     if "exec" in user:
         user["exec"] = _with_exec_info(user["exec"], cluster)
-    for field in ("certificate-authority", "client-certificate", "client-key"):
+    for field in _FILES:
         if (file := cluster.get(field) or user.get(field)) and f"{field}-data" not in cluster | user:
             Path(file).stat()  # kr8s would not name a file that is missing
     config = {
@@ -72,27 +69,18 @@ async def cluster_access(context: Context) -> Access:
             if file:
                 Path(file).unlink(missing_ok=True)
     if tls is True:
-        tls = _system_trust()
+        tls = trusting()
     elif not auth.server_ca_file and tls.verify_mode != ssl.CERT_NONE:
         tls.load_default_certs()
     authorization = f"Bearer {auth.token.strip()}" if auth.token else basic and f"Basic {basic}"
     return Access(context.server, authorization, tls, auth.tls_server_name, auth.proxy)
 
 
-_FILES = ("certificate-authority", "client-certificate", "client-key")
-
-
-@cache
-def _system_trust() -> ssl.SSLContext:
-    """Shared, since each copy of the system's authorities takes about a megabyte."""
-    return ssl.create_default_context()
-
-
 def _with_exec_info(plugin: Json, cluster: Json) -> Json:
     """Plugins learn from this variable which version of the answer to give."""
     spec: Json = {"interactive": False}
     if plugin.get("provideClusterInfo"):
-        spec["cluster"] = {field: value for field, value in cluster.items() if field != "extensions"}
+        spec["cluster"] = without(cluster, "extensions")
     info = json.dumps({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec})
     return {**plugin, "env": [*(plugin.get("env") or ()), {"name": "KUBERNETES_EXEC_INFO", "value": info}]}
 

@@ -11,13 +11,12 @@ from app.connector.pages import clusters_on, with_replicas
 from app.connector.scope import Mode, half_annotated, is_taken
 from app.connector.source import Source
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, SCORE, Kind
-from app.model.objects import Json, Key, annotations_of, dig, is_terminating, labels_of
+from app.model.objects import Json, Key, dig, is_terminating, labels_of, own_annotations
 
 SYNC_PATH = "/berth/v1/connectors/ocm/sync"
 SYNC_SECONDS = 300
 RETRY_SECONDS = 5
 STILL_SECONDS = 1.0
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Name = tuple[Kind, Key]
 
@@ -134,7 +133,7 @@ class Copier:
         """Only what Berth reads, so that other changes cause no write. None when there is to be no copy."""
         if body is None or (kind is CLUSTER and is_terminating(body)):
             return None
-        annotations = {name: value for name, value in annotations_of(body).items() if name != LAST_APPLIED}
+        annotations = own_annotations(body)
         copy: Json = {"metadata": {"labels": labels_of(body), "annotations": annotations}}
         is_scheduled = kind is PLACEMENT and is_taken(body, self._mode)
         if "spec" in body and kind is not NAMESPACE:

@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from app.model.kinds import DECISION, PLACEMENT
-from app.model.names import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL
-from app.model.objects import Json, annotations_of, condition_of, dig, labels_of
+from app.model.names import PAGE_LABELS
+from app.model.objects import Json, annotations_of, condition_of, entries_on, labels_of, without
 from app.scheduling.pages import write_order
 
 REPLICAS_ANNOTATION = "berth.dev/replicas"
 """On a page: each cluster's replicas as JSON, since OCM's CRD prunes them from the entries."""
 
-PAGE_LABELS = (PLACEMENT_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL)
 STATUS_FIELDS = ("numberOfSelectedClusters", "decisionGroups", "lastScoreUpdateTime")
 
 
@@ -21,10 +20,6 @@ class Page(NamedTuple):
     labels: dict[str, str]
     entries: dict[str, Json]
     """By cluster, in their order, and with their replicas."""
-
-
-def entries_on(page: Json) -> list[Json]:
-    return dig(page, "status", "decisions") or []
 
 
 def clusters_on(pages: Iterable[Json]) -> set[str]:
@@ -99,10 +94,7 @@ def _larger(entry: Json, old: Json | None) -> Json:
 
 
 def stored_entries(page: Page) -> list[Json]:
-    return [
-        {field: value for field, value in entry.items() if field != "replicas"}
-        for entry in page.entries.values()
-    ]
+    return [without(entry, "replicas") for entry in page.entries.values()]
 
 
 def stored_page(placement: Json, name: str, page: Page, old: Json | None, replicas: dict[str, int]) -> Json:
@@ -115,9 +107,7 @@ def stored_page(placement: Json, name: str, page: Page, old: Json | None, replic
         others = [each for each in owners if not each.get("controller") and each["uid"] != owned_by["uid"]]
         metadata["ownerReferences"] = [owner, *others]
     metadata["labels"] = {**metadata.get("labels", {}), **page.labels}
-    annotations = {
-        key: value for key, value in metadata.pop("annotations", {}).items() if key != REPLICAS_ANNOTATION
-    }
+    annotations = without(metadata.pop("annotations", {}), REPLICAS_ANNOTATION)
     if replicas:
         annotations[REPLICAS_ANNOTATION] = json.dumps(replicas, sort_keys=True, separators=(",", ":"))
     metadata |= {"annotations": annotations} if annotations else {}

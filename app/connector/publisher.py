@@ -13,7 +13,6 @@ from app.connector.decided import Decided, Decision
 from app.connector.pages import (
     Page,
     clusters_on,
-    entries_on,
     page_of,
     replicas_noted,
     steps,
@@ -25,7 +24,7 @@ from app.connector.pages import (
 from app.connector.source import Source
 from app.model.copies import set_meaning
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, PLACEMENT, Kind
-from app.model.objects import Json, Key
+from app.model.objects import Json, Key, entries_on
 from app.scheduling.wording import few
 
 WORKERS = 8

@@ -6,17 +6,13 @@ from collections.abc import Callable
 from app.client.api import Api, RequestError
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, SCORE, Kind
 from app.model.names import PLACEMENT_LABEL, label_value_mistake
-from app.model.objects import Json, Key, labels_of
+from app.model.objects import Json, Key, key_of, labels_of
 
 # What is listed later is newer, so nothing that a placement or its pages refer to is missing for being too new.
 WATCHED = (PLACEMENT, DECISION, BINDING, CLUSTER_SET, CLUSTER, SCORE, NAMESPACE)
 
 Listener = Callable[[Kind, Key], None]
 """Told of each change. For a page it gets DECISION with the key of its placement."""
-
-
-def key_of(body: Json) -> Key:
-    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
 
 
 class Source:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from app.model.names import AVAILABLE, HEALTH_ANNOTATION, UNAVAILABLE_TAINT, UNREACHABLE_TAINT
-from app.model.objects import Json, annotations_of, condition_of
+from app.model.objects import Json, annotations_of, condition_of, has_condition
 
 Health = Literal["available", "unavailable", "unreachable", "pending"]
 
@@ -61,7 +61,7 @@ def never_reported(cluster: Json) -> bool:
 
 
 def is_late(cluster: Json) -> bool:
-    return (condition_of(cluster, LATE) or {}).get("status") == "True"
+    return has_condition(cluster, LATE)
 
 
 def lease_seconds(cluster: Json) -> int:

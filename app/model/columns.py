@@ -52,7 +52,7 @@ def scale_target(autoscaler: Json) -> str:
 
 
 def metric_targets(autoscaler: Json) -> str:
-    """As in `cpu: 40%/150%, memory: <unknown>/2Gi`."""
+    """As in `cpu: 40%/150%, memory: <unknown>/80%`."""
     measured = {
         dig(metric, "resource", "name"): dig(metric, "resource", "current")
         for metric in dig(autoscaler, "status", "currentMetrics") or ()
@@ -60,12 +60,9 @@ def metric_targets(autoscaler: Json) -> str:
     cells = []
     for metric in dig(autoscaler, "spec", "metrics") or ():
         name, target = metric["resource"]["name"], metric["resource"]["target"]
-        measure, unit = (
-            ("averageUtilization", "%") if "averageUtilization" in target else ("averageValue", "")
-        )
-        current = dig(measured, name, measure)
+        current = dig(measured, name, "averageUtilization")
         cells.append(
-            f"{name}: {'<unknown>' if current is None else f'{current}{unit}'}/{target[measure]}{unit}"
+            f"{name}: {'<unknown>' if current is None else f'{current}%'}/{target['averageUtilization']}%"
         )
     return ", ".join(cells) or "<none>"
 

@@ -44,6 +44,9 @@ class Cause:
         message = f"Unsupported value: {quoted(value)}: supported values: {', '.join(map(quoted, supported))}"
         return cls(field, message, "FieldValueNotSupported")
 
+    def as_json(self) -> dict[str, str]:
+        return {"reason": self.reason, "message": self.message, "field": self.field}
+
     def __str__(self) -> str:
         return f"{self.field}: {self.message}"
 
@@ -152,7 +155,7 @@ class Invalid(ApiError):
             "name": name[:253],
             **({"group": group} if group else {}),
             "kind": kind,
-            "causes": [{"reason": c.reason, "message": c.message, "field": c.field} for c in causes],
+            "causes": [cause.as_json() for cause in causes],
         }
         return cls(f"{kind}{'.' if group else ''}{group} {quoted(name)} is invalid: {listed}", details)
 

@@ -124,7 +124,7 @@ CLUSTER_SET = Kind(
     short_names=("mclset", "mclsets"),
     nicknames=("clusterset",),
     older_versions=("v1alpha1", "v1beta1"),
-    columns=(condition("Empty", "ClusterSetEmpty"), AGE),
+    columns=(condition("Empty", names.SET_EMPTY), AGE),
 )
 BINDING = Kind(
     "ManagedClusterSetBinding",

@@ -1,6 +1,7 @@
 """Names that clients depend on, and the rules for the names that users choose."""
 
 import re
+from urllib.parse import urlsplit
 
 OCM = "cluster.open-cluster-management.io"
 
@@ -8,11 +9,14 @@ SET_LABEL = f"{OCM}/clusterset"
 PLACEMENT_LABEL = f"{OCM}/placement"
 GROUP_INDEX_LABEL = f"{OCM}/decision-group-index"
 GROUP_NAME_LABEL = f"{OCM}/decision-group-name"
+PAGE_LABELS = (PLACEMENT_LABEL, GROUP_INDEX_LABEL, GROUP_NAME_LABEL)
 NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 SCHEDULING_DISABLED = f"{OCM}/experimental-scheduling-disable"
 HEALTH_ANNOTATION = "berth.dev/health"
 MAX_PRIORITY = "berth.dev/max-priority"
 MOVE_TO_FIT = "berth.dev/move-to-fit"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+"""What the last file said. `berth apply` uses kubectl's annotation, so that the two tools can take turns."""
 UNREACHABLE_TAINT = f"{OCM}/unreachable"
 UNAVAILABLE_TAINT = f"{OCM}/unavailable"
 
@@ -28,6 +32,9 @@ MOVE_PENDING = "MovePending"
 MOVE_IN_PROGRESS = "MoveInProgress"
 SCHEDULING_FAILED = "SchedulingFailed"
 AVAILABLE = "ManagedClusterConditionAvailable"
+SET_EMPTY = "ClusterSetEmpty"
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _is_dns_label = re.compile(_DNS_LABEL).fullmatch
@@ -74,3 +81,7 @@ def label_key_mistake(text: str) -> str | None:
     if mistake := label_value_mistake(name) if name else "must not be empty":
         return f"name part {mistake}"
     return None
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in LOOPBACK

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from app.model.names import LAST_APPLIED
 from app.model.times import timestamp
 
 Json = dict[str, Any]
@@ -18,12 +19,34 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
+def key_of(body: Json) -> Key:
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+
+
 def labels_of(body: Json) -> dict[str, str]:
     return body["metadata"].get("labels") or {}
 
 
 def annotations_of(body: Json) -> dict[str, str]:
     return body["metadata"].get("annotations") or {}
+
+
+def own_annotations(body: Json) -> dict[str, str]:
+    """Without the note that an apply leaves."""
+    return {key: value for key, value in annotations_of(body).items() if key != LAST_APPLIED}
+
+
+def without(body: Json, *fields: str) -> Json:
+    return {field: value for field, value in body.items() if field not in fields}
+
+
+def entries_on(page: Json) -> list[Json]:
+    return dig(page, "status", "decisions") or []
+
+
+def totals_of(quota: Json) -> Json:
+    """The part of its status that has `hard` and `used`, whichever kind of quota it is."""
+    return dig(quota, "status", "total") or quota.get("status") or {}
 
 
 def is_terminating(body: Json) -> bool:
@@ -36,6 +59,11 @@ def condition_of(body: Json, type: str) -> Json | None:
         if condition["type"] == type:
             return condition
     return None
+
+
+def has_condition(body: Json, type: str, status: str = "True") -> bool:
+    condition = condition_of(body, type)
+    return condition is not None and condition["status"] == status
 
 
 def new_condition(body: Json, type: str, status: str, reason: str, message: str, now: float) -> Json:

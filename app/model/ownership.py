@@ -13,12 +13,12 @@ from app.model.base import MOST_ITEMS
 from app.model.errors import MOST_CAUSES, ApiError, Cause, Conflict, Invalid, quoted
 from app.model.fields import Path, fields_of, from_tree, merged, pruned, spelled, to_tree
 from app.model.kinds import Kind
+from app.model.names import LAST_APPLIED
 from app.model.objects import Json, annotations_of, dig
 from app.model.schemas import schema_of
 from app.model.times import timestamp
 from app.model.validation import validate
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LAST_APPLIED_PATH = ("f:metadata", "f:annotations", f"f:{LAST_APPLIED}")
 _OWNABLE_METADATA = ("labels", "annotations", "finalizers", "ownerReferences", "generateName")
 
@@ -47,7 +47,7 @@ class Owner(NamedTuple):
 
 
 @dataclass
-class Share:
+class Owned:
     paths: set[Path]
     time: str | None
 
@@ -55,10 +55,10 @@ class Share:
 def apply_to(kind: Kind, live: Json, author: Author) -> Json:
     """`live` with what the author sets, and without what only the author owned and now leaves out."""
     assert author.applied is not None
-    schema, shares = schema_of(kind.model), _shares(live)
+    schema, owners = schema_of(kind.model), _owners(live)
     wanted = _fields(kind, author.applied, author.subresource).keys()
-    had = shares.pop(author.owner).paths if author.owner in shares else set()
-    kept = set(wanted).union(*(share.paths for share in shares.values()))
+    had = owners.pop(author.owner).paths if author.owner in owners else set()
+    kept = set(wanted).union(*(owned.paths for owned in owners.values()))
     body: Json = merged(pruned(live, schema, had - kept, kept | {("f:metadata",)}), author.applied, schema)
     if author.manager == "kubectl" and LAST_APPLIED in annotations_of(live):
         # Kept current, so that a return to client-side apply removes the right fields.
@@ -73,36 +73,36 @@ def record(kind: Kind, old: Json | None, new: Json, author: Author, now: float) 
     """Sets the managedFields of `new`, which is valid. Refuses an apply that changes what others own."""
     metadata, time = new["metadata"], timestamp(now)
     # A client that does not know of managedFields keeps them, and one that sends `[{}]` clears them.
-    shares = _shares(new if "managedFields" in metadata or old is None else old)
+    owners = _owners(new if "managedFields" in metadata or old is None else old)
     metadata.pop("managedFields", None)
-    if not _is_tracked(shares):
+    if not _is_tracked(owners):
         if author.applied is None:
             return
-        shares = _first_shares(kind, old, author.subresource, time) if old else {}
+        owners = _first_owners(kind, old, author.subresource, time) if old else {}
 
     before, after = _fields(kind, old or {}), _fields(kind, new)
     changed = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
-    mine = shares.setdefault(author.owner, Share(set(), time))
+    mine = owners.setdefault(author.owner, Owned(set(), time))
     if author.applied is None:
         paths = mine.paths | changed if old else mine.paths
     else:
         paths = set(_fields(kind, author.applied, author.subresource))
         if old and not author.force:
-            _refuse_conflicts(kind, shares, author, paths & changed)
+            _refuse_conflicts(kind, owners, author, paths & changed)
         changed &= paths | mine.paths
-    for owner, share in shares.items():
+    for owner, owned in owners.items():
         if owner != author.owner:
-            share.paths = (share.paths - changed if old else share.paths) & after.keys()
+            owned.paths = (owned.paths - changed if old else owned.paths) & after.keys()
     paths &= after.keys()
     if changed or paths != mine.paths:
         mine.paths, mine.time = paths, time
 
-    shares = {owner: share for owner, share in shares.items() if share.paths}
-    if len(shares) > MOST_ITEMS:
+    owners = {owner: owned for owner, owned in owners.items() if owned.paths}
+    if len(owners) > MOST_ITEMS:
         cause = Cause.forbidden("metadata.managedFields", f"an object may have at most {MOST_ITEMS} managers")
         raise Invalid.of(kind, metadata["name"], cause)
-    if _is_tracked(shares):
-        metadata["managedFields"] = [_entry(kind, owner, share) for owner, share in shares.items()]
+    if _is_tracked(owners):
+        metadata["managedFields"] = [_entry(kind, owner, owned) for owner, owned in owners.items()]
 
 
 def _fields(kind: Kind, body: Json, subresource: str | None = None) -> dict[Path, Any]:
@@ -118,21 +118,21 @@ def _fields(kind: Kind, body: Json, subresource: str | None = None) -> dict[Path
     return dict(fields_of({k: v for k, v in ownable.items() if v}, schema_of(kind.model)))
 
 
-def _is_tracked(shares: dict[Owner, Share]) -> bool:
-    return any(owner.operation == "Apply" for owner in shares)
+def _is_tracked(owners: dict[Owner, Owned]) -> bool:
+    return any(owner.operation == "Apply" for owner in owners)
 
 
-def _shares(body: Json) -> dict[Owner, Share]:
-    shares: dict[Owner, Share] = {}
+def _owners(body: Json) -> dict[Owner, Owned]:
+    owners: dict[Owner, Owned] = {}
     for entry in body["metadata"].get("managedFields", ()):
         owner = Owner(entry["manager"], entry.get("operation", "Update"), entry.get("subresource", ""))
-        shares.setdefault(owner, Share(set(), entry.get("time"))).paths.update(
+        owners.setdefault(owner, Owned(set(), entry.get("time"))).paths.update(
             from_tree(entry.get("fieldsV1"))
         )
-    return shares
+    return owners
 
 
-def _first_shares(kind: Kind, old: Json, subresource: str, time: str) -> dict[Owner, Share]:
+def _first_owners(kind: Kind, old: Json, subresource: str, time: str) -> dict[Owner, Owned]:
     """Owners for what was there before the first apply.
 
     kubectl takes over all fields of whoever owns its last-applied annotation, and then removes those that the
@@ -141,8 +141,8 @@ def _first_shares(kind: Kind, old: Json, subresource: str, time: str) -> dict[Ow
     existing, last = _fields(kind, old, None if subresource == "status" else ""), _last_applied(kind, old)
     listed = {path for path in existing if path == _LAST_APPLIED_PATH or last.get(path) == existing[path]}
     return {
-        Owner("kubectl-client-side-apply", "Update", ""): Share(listed, time),
-        Owner("before-first-apply", "Update", ""): Share(existing.keys() - listed, time),
+        Owner("kubectl-client-side-apply", "Update", ""): Owned(listed, time),
+        Owner("before-first-apply", "Update", ""): Owned(existing.keys() - listed, time),
     }
 
 
@@ -155,21 +155,21 @@ def _last_applied(kind: Kind, body: Json) -> dict[Path, Any]:
         return {}
 
 
-def _refuse_conflicts(kind: Kind, shares: dict[Owner, Share], author: Author, taken: Set[Path]) -> None:
+def _refuse_conflicts(kind: Kind, owners: dict[Owner, Owned], author: Author, taken: Set[Path]) -> None:
     # kubectl does not contest what it set itself, with client-side apply.
     excused = Owner("kubectl-client-side-apply", "Update", "") if author.manager == "kubectl" else None
     causes = [
         Cause(spelled(path), f"conflict with {_described(kind, owner)}", "FieldManagerConflict")
-        for owner, share in shares.items()
+        for owner, owned in owners.items()
         if owner not in (author.owner, excused)
-        for path in sorted(share.paths & taken)
+        for path in sorted(owned.paths & taken)
     ]
     if causes:
         count = f"{len(causes)} conflict{'s' if len(causes) > 1 else ''}"
         causes = causes[:MOST_CAUSES]
         raise Conflict(
             f"Apply failed with {count}: {'; '.join(f'{cause.message}: {cause.field}' for cause in causes)}",
-            {"causes": [{"reason": c.reason, "message": c.message, "field": c.field} for c in causes]},
+            {"causes": [cause.as_json() for cause in causes]},
         )
 
 
@@ -182,14 +182,14 @@ def _described(kind: Kind, owner: Owner) -> str:
     )
 
 
-def _entry(kind: Kind, owner: Owner, share: Share) -> Json:
+def _entry(kind: Kind, owner: Owner, owned: Owned) -> Json:
     entry = {
         "manager": owner.manager,
         "operation": owner.operation,
         "apiVersion": kind.api_version,
-        "time": share.time,
+        "time": owned.time,
         "fieldsType": "FieldsV1",
-        "fieldsV1": to_tree(share.paths),
+        "fieldsV1": to_tree(owned.paths),
         "subresource": owner.subresource or None,
     }
     return {field: value for field, value in entry.items() if value is not None}

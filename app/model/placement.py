@@ -27,16 +27,17 @@ from app.model.names import dns_label_mistake, label_key_mistake, label_value_mi
 from app.model.replicas import AffinityTerm, Replicas
 
 NARROWING_FIELDS = (
-    *(
-        "numberOfClusters",
-        "clusterSets",
-        "clusterNames",
-        "placementAffinity",
-        "placementAntiAffinity",
-        "predicates",
-        "requiredClusterSelector",
-    ),
-    *("labelSelector", "claimSelector", "matchLabels", "matchExpressions"),
+    "numberOfClusters",
+    "clusterSets",
+    "clusterNames",
+    "placementAffinity",
+    "placementAntiAffinity",
+    "predicates",
+    "requiredClusterSelector",
+    "labelSelector",
+    "claimSelector",
+    "matchLabels",
+    "matchExpressions",
 )
 """Leaving one of these out selects more clusters, so a file that leaves one blank gets a warning."""
 

@@ -20,7 +20,7 @@ MOST_FAULTS = 10_000
 
 # A null here is refused: dropping `env:` from a selector would widen it, and `cpu:` from a quota lift it.
 _NULL_IS_REFUSED = frozenset({"matchLabels", "annotations", "hard", "demand"})
-_has_nul = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000").search
+_find_nul = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000").search
 _TYPES = {"int": "integer", "bool": "boolean", "list": "array", "dict": "object", "model": "object"}
 
 
@@ -46,7 +46,7 @@ def validate(
     except orjson.JSONEncodeError as error:
         raise BadRequest(f"the object cannot be stored as JSON: {error}") from None
     check_size(body, len(text))
-    if b"\\u0000" in text and _has_nul(text):
+    if has_nul(text):
         raise BadRequest("the object contains a NUL character")
     if b"null" in text:
         body = _without_nulls(orjson.loads(text))
@@ -67,6 +67,11 @@ def validate(
         except ValidationError as error:
             raise _refusal(kind, str(dig(body, "metadata", "name") or ""), error.errors()) from None
     return model.model_dump(by_alias=True, exclude_none=True), unknown
+
+
+def has_nul(json: bytes) -> bool:
+    """PostgreSQL cannot store that character."""
+    return b"\\u0000" in json and _find_nul(json) is not None
 
 
 def _refusal(kind: Kind, name: str, errors: list[ErrorDetails]) -> BadRequest | Invalid:

@@ -10,12 +10,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from app.model.names import LOOPBACK
 from app.private_files import write_private
 
 PEM = serialization.Encoding.PEM
 LIFE_DAYS = 365
 AUTHORITY_DAYS = 3650
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def issue(folder: Path, names: Iterable[str]) -> bytes:

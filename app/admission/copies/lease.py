@@ -44,8 +44,8 @@ def renew(tx: Transaction, report: Report, asked_at: float) -> Record:
     return tx.put(CONNECTOR, body)
 
 
-def held_by(objects: Transaction | Objects, holder: str) -> Record:
-    """Raises Conflict for a process that has been replaced, however long it was away."""
+def require_holder(objects: Transaction | Objects, holder: str) -> Record:
+    """The Connector. Raises Conflict for a process that has been replaced, however long it was away."""
     connector = objects.get(CONNECTOR, "", OCM_SOURCE)
     if not (connector and (status := dig(connector.body, "status"))):
         raise Conflict.of(CONNECTOR, OCM_SOURCE, "the caller does not hold the lease")

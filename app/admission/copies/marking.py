@@ -4,7 +4,7 @@ from app.index.records import Record
 from app.model.copies import OCM_SOURCE, SOURCE_LABEL
 from app.model.errors import Cause, Invalid
 from app.model.kinds import Kind
-from app.model.objects import Json, dig, labels_of
+from app.model.objects import Json, dig, labels_of, without
 from app.model.validation import validate
 from app.store.transaction import Transaction
 
@@ -27,7 +27,7 @@ def marked(kind: Kind, namespace: str, name: str, source: Json) -> Json:
 
 
 def unmarked(body: Json) -> Json:
-    metadata = {**body["metadata"], "labels": {k: v for k, v in labels_of(body).items() if k != SOURCE_LABEL}}
+    metadata = {**body["metadata"], "labels": without(labels_of(body), SOURCE_LABEL)}
     return {**body, "metadata": {field: value for field, value in metadata.items() if value}}
 
 

@@ -14,7 +14,7 @@ from app.model.copies import MISTAKE_ANNOTATION, OCM_SOURCE, SCHEDULER_ANNOTATIO
 from app.model.errors import ApiError, Conflict, Invalid, Unavailable
 from app.model.kinds import DECISION, NAMESPACE, PLACEMENT
 from app.model.names import PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
-from app.model.objects import Json, Key, annotations_of, dig, with_condition
+from app.model.objects import Json, Key, annotations_of, dig, entries_on, with_condition
 from app.model.validation import validate
 from app.scheduling.plan import Replicas
 from app.store.transaction import Transaction
@@ -121,7 +121,7 @@ def _worded(error: ApiError, body: Json) -> str:
 
 
 def _page(key: Key, source: Json) -> Json:
-    status = {"decisions": dig(source, "status", "decisions") or []}
+    status = {"decisions": entries_on(source)}
     page = marked(DECISION, key[0], str(dig(source, "metadata", "name")), {**source, "status": status})
     # A page is known for a copy by its placement, since the scheduler's own pages carry no mark either.
     page["metadata"]["labels"] = {**(dig(source, "metadata", "labels") or {}), PLACEMENT_LABEL: key[1]}

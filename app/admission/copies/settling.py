@@ -11,7 +11,7 @@ from app.index.placements import is_scheduled
 from app.index.records import Record
 from app.index.state import State
 from app.model.kinds import DECISION, PLACEMENT
-from app.model.objects import Key, dig
+from app.model.objects import Key, dig, entries_on
 from app.scheduler.planning import plan_for
 from app.scheduler.reconcile import reconcile
 from app.scheduling.plan import Plan, Replicas
@@ -111,7 +111,7 @@ def _take_off(tx: Transaction, key: Key, replicas: Replicas) -> None:
     """A cluster whose entry has no replicas goes whole."""
     for page in list(tx.state.pages(key).values()) if replicas else ():
         entries = []
-        for entry in dig(page.body, "status", "decisions") or ():
+        for entry in entries_on(page.body):
             if (name := entry["clusterName"]) not in replicas:
                 entries.append(entry)
             elif (left := entry.get("replicas", 1) - replicas[name]) > 0:

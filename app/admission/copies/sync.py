@@ -1,13 +1,12 @@
 """Brings the copies up to date, in one transaction, so that the scheduler never sees half of a change."""
 
-from app.admission import clusters, namespaces, placements, sets
-from app.admission.copies.lease import held_by
+from app.admission import placements, rules
+from app.admission.copies.lease import require_holder
 from app.admission.copies.marking import marked, store, unmarked
 from app.admission.copies.placements import copy_placement
 from app.admission.copies.protection import COPIED, editing_copies
 from app.admission.copies.settling import settle_adopted
 from app.index.records import Record
-from app.model.cluster_health import EXTERNAL, EXTERNAL_UNTIL
 from app.model.connector import Copy, Sync
 from app.model.copies import is_copy, set_meaning
 from app.model.errors import ApiError, Conflict, Forbidden, Unavailable
@@ -22,8 +21,7 @@ from app.model.kinds import (
     SERVED,
     Kind,
 )
-from app.model.names import HEALTH_ANNOTATION
-from app.model.objects import Json, Key, annotations_of, is_terminating
+from app.model.objects import Json, Key, is_terminating
 from app.scheduling.plan import Replicas
 from app.store.transaction import Transaction
 
@@ -32,7 +30,7 @@ _ORDER = {kind.name: place for place, kind in enumerate(COPIED)}
 
 def sync(tx: Transaction, request: Sync) -> list[Json]:
     """A result for each item. One that cannot be copied has a problem, and holds up no other."""
-    _check_hub(tx, held_by(tx, request.holder), request)
+    _check_hub(tx, require_holder(tx, request.holder), request)
     problems: dict[int, str] = {}
     adopted: dict[Key, Replicas | None] = {}
     present = [(index, item) for index, item in enumerate(request.items) if item.object is not None]
@@ -117,7 +115,8 @@ def _copy(tx: Transaction, item: Copy, adopted: dict[Key, Replicas | None]) -> s
             adopted[item.namespace, item.name] = decided
         return mistake
     new = marked(kind, item.namespace, item.name, source)
-    _prepare(tx, kind, old.body if old else None, new)
+    if prepare := rules.of(kind).prepare_copy:
+        prepare(tx, old.body if old else None, new)
     store(tx, kind, old, new)
     return None
 
@@ -128,23 +127,3 @@ def _ensure_namespace(tx: Transaction, kind: Kind, item: Copy) -> None:
         _copy(tx, Copy(kind="Namespace", name=item.namespace, object={}), {})
     elif is_terminating(namespace.body):
         raise Forbidden.of(kind, item.name, f"Berth's own namespace {item.namespace} is being deleted")
-
-
-def _prepare(tx: Transaction, kind: Kind, old: Json | None, new: Json) -> None:
-    if kind is NAMESPACE:
-        namespaces.prepare(tx, old, new)
-    elif kind is CLUSTER:
-        # Its health and its taints are OCM's, so it must never expire here.
-        annotations = {key: value for key, value in annotations_of(new).items() if key != EXTERNAL_UNTIL}
-        new["metadata"]["annotations"] = {**annotations, HEALTH_ANNOTATION: EXTERNAL}
-        clusters.stamp_taints(tx, old, new)
-    elif kind is CLUSTER_SET:
-        new["spec"].pop("managedNamespaces", None)  # OCM goes on managing them
-        if set_meaning(new) is None:
-            new["spec"]["clusterSelector"].pop("labelSelector", None)
-        sets.prepare_set(tx, old, new)
-    elif kind is BINDING:
-        sets.prepare_binding(tx, old, new)
-    if kind in (CLUSTER_SET, BINDING):
-        new.pop("status", None)
-        new |= {"status": old["status"]} if old and "status" in old else {}

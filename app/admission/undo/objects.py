@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from app.admission import writes
+from app.admission import rules, writes
 from app.admission.undo.fields import ChangedSince, first_difference, put_back
 from app.fair.slices import pausing
-from app.index.placements import is_managed
 from app.index.records import Record
 from app.model.errors import Conflict, Forbidden
 from app.model.kinds import (
@@ -14,15 +13,13 @@ from app.model.kinds import (
     DECISION,
     KINDS,
     NAMESPACE,
-    PLACEMENT,
     SCORE,
     SERVED,
     TOKEN,
     WEBHOOK,
     Kind,
 )
-from app.model.objects import Json, Key, dig, is_terminating
-from app.model.ownership import Author
+from app.model.objects import Json, Key, dig, is_terminating, without
 from app.store.journal.entries import fields_of
 from app.store.journal.reading import Item
 from app.store.transaction import Transaction
@@ -30,7 +27,6 @@ from app.store.transaction import Transaction
 Targets = Mapping[Key, Mapping[str, int]]
 """The clusters and replicas that each placement is to get back."""
 
-AUTHOR = Author("berth")
 _MARKS = ("deletionTimestamp", "deletionGracePeriodSeconds")
 _ADVICE = "to take that back too, name its change as well"
 
@@ -142,17 +138,15 @@ def _write(tx: Transaction, revert: Revert, targets: Targets) -> None:
             writes.delete(tx, current, force=kind is CLUSTER and _is_given_up(tx, current.name, targets))
         return
     body = _without_metadata(revert.new, "uid", "resourceVersion")
-    brings_status = revert.restored and _has_own_status(kind, body)
+    brings_status = revert.restored and rules.of(kind).restores_status(body)
     if not brings_status:
         body.pop("status", None)
     if current is None:
-        written = writes.create(tx, kind, body, part="verbatim", author=AUTHOR)
+        written = writes.create(tx, kind, body, part="verbatim")
     else:
         if is_terminating(current.body) and not is_terminating(body):
             current = tx.put(kind, _without_metadata(current.body, *_MARKS))
-        written = writes.update(
-            tx, current, body, part="verbatim" if brings_status else "main", author=AUTHOR
-        )
+        written = writes.update(tx, current, body, part="verbatim" if brings_status else "main")
     if is_terminating(body) and not is_terminating(written.body):
         writes.delete(tx, writes.existing(tx, kind, *revert.key))
 
@@ -161,11 +155,6 @@ def _is_given_up(tx: Transaction, cluster: str, targets: Targets) -> bool:
     """Whether each guarded placement that holds the cluster goes back to a time without it, so that no guard objects."""
     guarded = filter(tx.state.guards.covering, tx.state.holdings.holders.get(cluster, ()))
     return all(key in targets and cluster not in targets[key] for key in guarded)
-
-
-def _has_own_status(kind: Kind, body: Json) -> bool:
-    """The hub works out the others anew."""
-    return kind in (CLUSTER, SCORE, DECISION) or (kind is PLACEMENT and not is_managed(body))
 
 
 def _require_empty(tx: Transaction, record: Record) -> None:
@@ -180,5 +169,5 @@ def _require_empty(tx: Transaction, record: Record) -> None:
 def _without_metadata(body: Json, *fields: str) -> Json:
     return {
         **body,
-        "metadata": {field: value for field, value in body["metadata"].items() if field not in fields},
+        "metadata": without(body["metadata"], *fields),
     }

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 
+from app.admission.losses import begins_deletion
 from app.admission.tokens import CODE
 from app.api.access.caller import Caller
 from app.index.records import Change
 from app.model.kinds import TOKEN
-from app.model.objects import is_terminating
 
 logger = logging.getLogger("app.writes")
 MOST_NAMED = 50
@@ -24,17 +24,9 @@ def log_write(caller: Caller, changes: Sequence[Change]) -> None:
     logger.handle(logging.LogRecord(logger.name, logging.INFO, "", 0, line, None, None))
 
 
-def _begins_deletion(change: Change) -> bool:
-    """A namespace with contents, or an object with a finalizer, is at first only marked. The caller did delete it."""
-    old, new = change.old, change.new
-    if not (old and new and b'"deletionTimestamp"' in new.json):
-        return False
-    return is_terminating(new.body) and not is_terminating(old.body)
-
-
 def _described(change: Change) -> str:
     record = change.record
-    verb = "deleted" if not change.new or _begins_deletion(change) else "updated" if change.old else "created"
+    verb = "deleted" if not change.new or begins_deletion(change) else "updated" if change.old else "created"
     if change.kind is not TOKEN:
         return f"{verb} {change.kind.name} {record.namespace}{'/' if record.namespace else ''}{record.name}"
     if record.namespace:

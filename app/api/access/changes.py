@@ -18,7 +18,7 @@ from app.model.names import (
     UNAVAILABLE_TAINT,
     UNREACHABLE_TAINT,
 )
-from app.model.objects import Json, annotations_of, dig, labels_of
+from app.model.objects import Json, annotations_of, dig, labels_of, without
 from app.store.transaction import Transaction
 
 _NOTHING: Json = {"metadata": {}, "spec": {}}
@@ -92,9 +92,9 @@ def _without_maintenance(cluster: Json) -> Json:
     taints = [
         taint
         for taint in cluster["spec"].get("taints", ())
-        if {field: value for field, value in taint.items() if field != "timeAdded"} not in (CORDON, DRAIN)
+        if without(taint, "timeAdded") not in (CORDON, DRAIN)
     ]
-    metadata = {field: value for field, value in cluster["metadata"].items() if field not in bookkeeping}
+    metadata = without(cluster["metadata"], *bookkeeping)
     return {**cluster, "metadata": metadata, "spec": {**cluster["spec"], "taints": taints}}
 
 
@@ -161,5 +161,5 @@ def _own_taints(cluster: Json) -> list[Json]:
 def _admins_part(cluster: Json) -> tuple[object, ...]:
     """What no heartbeat changes."""
     of_health = HEALTH_ANNOTATION, EXTERNAL_UNTIL
-    annotations = {key: value for key, value in annotations_of(cluster).items() if key not in of_health}
+    annotations = without(annotations_of(cluster), *of_health)
     return labels_of(cluster), annotations, {**cluster["spec"], "taints": _own_taints(cluster)}

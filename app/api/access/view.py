@@ -18,8 +18,7 @@ from app.model.kinds import (
     WEBHOOK_SECRET,
     Kind,
 )
-from app.model.objects import Json, annotations_of, dig, labels_of
-from app.model.ownership import LAST_APPLIED
+from app.model.objects import Json, dig, labels_of, own_annotations, without
 from app.model.selectors import Selector, matches, selector_of
 
 _NEVER_SHOWN = frozenset({TOKEN, WEBHOOK_SECRET, PARCEL})
@@ -108,7 +107,7 @@ class View:
         if not (listed := dig(cluster.body, "status", "managedNamespaces")):
             return cluster
         kept = [each for each in listed if each["clusterSet"] in self.sets]
-        notes = {key: value for key, value in annotations_of(cluster.body).items() if key != LAST_APPLIED}
+        notes = own_annotations(cluster.body)
         return _trimmed(cluster, notes, status={**cluster.body["status"], "managedNamespaces": kept})
 
     def _set_quota(self, quota: Record) -> Record | None:
@@ -127,7 +126,7 @@ class View:
 
     def _shared_quota(self, quota: Record, selector: str) -> Record:
         """With its totals, but without its selector and the other shares and waiters, which name other teams."""
-        spec = {field: value for field, value in quota.body["spec"].items() if field != selector}
+        spec = without(quota.body["spec"], selector)
         status = {**quota.body.get("status", {}), "namespaces": self._own_shares(quota)}
         if "waiting" in status:
             status["waiting"] = [each for each in status["waiting"] if each["namespace"] in self.namespaces]
@@ -148,7 +147,7 @@ _SHOWN: dict[Kind, Callable[[View, Record], Record | None]] = {
 def _trimmed(record: Record, annotations: dict[str, str], **parts: Json) -> Record:
     # What was last applied, and who manages which field, would repeat what has been cut.
     repeats = ("annotations", "managedFields")
-    metadata = {field: value for field, value in record.body["metadata"].items() if field not in repeats}
+    metadata = without(record.body["metadata"], *repeats)
     if annotations:
         metadata["annotations"] = annotations
     body = {**record.body, "metadata": metadata, **parts}

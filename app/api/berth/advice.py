@@ -20,7 +20,7 @@ from app.model.base import Model
 from app.model.errors import Conflict, Forbidden, Invalid, NotFound
 from app.model.kinds import PLACEMENT
 from app.model.names import SATISFIED
-from app.model.objects import Json, Key, condition_of
+from app.model.objects import Json, Key, has_condition
 from app.model.patches import merge_patch
 from app.scheduler import simulate
 from app.scheduler.advice.remedies import Remedy, remedies
@@ -119,4 +119,4 @@ def _apply(remedy: Remedy, tx: Transaction) -> None:
 
 
 def _is_satisfied(placement: Record | None) -> bool:
-    return bool(placement and (condition_of(placement.body, SATISFIED) or {}).get("status") == "True")
+    return placement is not None and has_condition(placement.body, SATISFIED)

@@ -19,7 +19,6 @@ from app.model.errors import ApiError, BadRequest, Conflict, TooLarge, quoted
 from app.model.kinds import SERVED, Kind
 from app.model.names import DEFAULT_NAMESPACE
 from app.model.objects import Json
-from app.model.ownership import Author
 from app.model.patches import merge_patch
 from app.model.sizes import require_few_values
 from app.store.transaction import Transaction
@@ -27,7 +26,6 @@ from app.store.transaction import Transaction
 MOST_STEPS = 200_000
 MOST_REPATCHED_BYTES = 2 * 1024 * 1024
 """A small step can rewrite a large object, so without this a batch could write far more than it and the hub hold."""
-AUTHOR = Author("berth")
 
 router = APIRouter(prefix="/berth/v1", tags=["files"], dependencies=STRICT_QUERY, route_class=LargeBodyRoute)
 
@@ -126,7 +124,7 @@ def _step(tx: Transaction, step: Step) -> str:
         raise BadRequest("a patch cannot change the name or the namespace of an object")
     if new.get("status") != old.body.get("status") and not rules.takes_status(old.kind, new):
         raise BadRequest("a batch cannot change this object's status; write to its /status")
-    return "unchanged" if writes.update(tx, old, new, author=AUTHOR) is old else "patched"
+    return "unchanged" if writes.update(tx, old, new) is old else "patched"
 
 
 def _matches(value: Any, expected: Any) -> bool:

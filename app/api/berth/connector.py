@@ -54,7 +54,7 @@ async def decisions(
 ) -> Response:
     """The decisions of the copies that Berth schedules. Unlike a watch, it shows a placement's pages together."""
     mirror = call.store.mirror
-    lease.held_by(mirror.objects, holder)
+    lease.require_holder(mirror.objects, holder)
     if after is not None:
         await _news(mirror, after)
     return json_response(await call.store.inspect(lambda state: _decisions(state, mirror, after)))

@@ -17,8 +17,7 @@ from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.index.records import Record
 from app.model.kinds import AUTOSCALER, PLACEMENT
-from app.model.objects import Json, annotations_of, labels_of
-from app.model.ownership import LAST_APPLIED
+from app.model.objects import Json, labels_of, own_annotations
 from app.scheduler import simulate
 from app.store.transaction import Transaction
 
@@ -92,11 +91,11 @@ def _comparable(record: Record | None, view: View) -> Json | None:
     if not (shown := record and view.record(record)):
         return None
     body = dict(shown.body)
-    status, notes = body.pop("status", {}), annotations_of(body)
+    status = body.pop("status", {})
     metadata = {
         **{field: body["metadata"].get(field) for field in _FROM_FILES},
         "labels": labels_of(body),
-        "annotations": {key: value for key, value in notes.items() if key != LAST_APPLIED},
+        "annotations": own_annotations(body),
     }
     body["metadata"] = {field: value for field, value in metadata.items() if value}
     given = {field: status[field] for field in _STATUS_FROM_FILES if status.get(field)}

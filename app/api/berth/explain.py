@@ -10,17 +10,18 @@ from pydantic import BaseModel, Field
 from app.admission import writes
 from app.api.access.view import View
 from app.api.berth.moves import PendingMove
+from app.api.bodies import refuse_body
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
 from app.fair.slices import pausing
 from app.index.placements import shared_policy
 from app.index.state import State
-from app.model.errors import BadRequest, Conflict, NotFound
+from app.model.errors import Conflict, NotFound
 from app.model.kinds import CLUSTER, PLACEMENT
 from app.model.moves import moves_in
 from app.model.names import MISCONFIGURED, SATISFIED
-from app.model.objects import Json, Key, condition_of
+from app.model.objects import Json, Key, condition_of, has_condition
 from app.scheduler.advice.room import all_refusals, share_free
 from app.scheduler.advice.shortfall import shortfall_of
 from app.scheduler.planning import move_for, plan_for
@@ -155,8 +156,7 @@ async def rebalance(
     dry_run: DryRun = None,
 ) -> Json:
     """Runs the placement once with no preference for the clusters that it holds."""
-    if (await request.body()).strip() not in (b"", b"{}", b"null"):
-        raise BadRequest("a rebalance takes no body; to store nothing, add ?dryRun=All")
+    await refuse_body(request)
 
     def run(tx: Transaction, exact: bool) -> Json | None:
         placement = writes.existing(tx, PLACEMENT, namespace, name)
@@ -203,10 +203,9 @@ def _explain(state: State, key: Key, view: View, rows: _Rows) -> Json:
         plan = move.wanted
         message, refusals = summary(policy, plan), all_refusals(state, key, plan)
         satisfied = condition_of(placement.body, SATISFIED) or {}
-        misconfigured = condition_of(placement.body, MISCONFIGURED) or {}
         if plan.mistakes:
             message += f": {misconfiguration(plan.mistakes).message}"
-        elif satisfied.get("status") == "False" and misconfigured.get("status") != "True":
+        elif satisfied.get("status") == "False" and not has_condition(placement.body, MISCONFIGURED):
             message = satisfied["message"]
         if moves := _moves(policy, held, plan_for(state, placement, now, mode="rebalance").replicas, view):
             message += "; a rebalance would choose otherwise"

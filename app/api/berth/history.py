@@ -11,7 +11,7 @@ from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY
 from app.model.errors import NotFound
 from app.model.kinds import PLACEMENT
-from app.model.objects import Json
+from app.model.objects import Json, without
 from app.store import history
 
 router = APIRouter(tags=["scheduling"], dependencies=STRICT_QUERY)
@@ -60,7 +60,7 @@ def shown(entry: Json, view: View) -> Json:
     if "replicas" in entry:
         seen["replicas"] = {name: more for name, more in entry["replicas"].items() if view.cluster(name)}
     if entry.get("indirect"):  # it may be another team that made room
-        entry = {field: value for field, value in entry.items() if field not in ("change", "actor")}
+        entry = without(entry, "change", "actor")
     return {**entry, **seen, "cause": cause}
 
 

@@ -16,9 +16,14 @@ from app.api.berth.team_metrics import team_metrics
 from app.api.call import Call, allowed
 from app.index.records import Objects, Record
 from app.model.cluster_health import Health, health_of
-from app.model.kinds import CLUSTER, CLUSTER_RESOURCE_QUOTA, KINDS, PLACEMENT, RESOURCE_QUOTA, SET_QUOTA
+from app.model.kinds import (
+    CLUSTER,
+    KINDS,
+    PLACEMENT,
+    QUOTA_KINDS,
+)
 from app.model.names import SATISFIED
-from app.model.objects import Json, condition_of
+from app.model.objects import Json, condition_of, totals_of
 from app.model.quantity import parse_quantity
 from app.store.store import Store
 
@@ -76,13 +81,10 @@ async def _of_quotas(objects: Objects) -> Iterable[Metric]:
             "berth_quota_hard", "A quota's limit, in cores, bytes or units.", labels=labels
         ),
     }
-    quotas = [
-        each for kind in (RESOURCE_QUOTA, CLUSTER_RESOURCE_QUOTA, SET_QUOTA) for each in objects.each(kind)
-    ]
+    quotas = [each for kind in QUOTA_KINDS for each in objects.each(kind)]
     for index, quota in enumerate(quotas, 1):
-        status = quota.body.get("status", {})
         for part, family in families.items():
-            for resource, amount in status.get("total", status).get(part, {}).items():
+            for resource, amount in totals_of(quota.body).get(part, {}).items():
                 family.add_metric([quota.kind.name, *quota.key, resource], _number(amount))
         if index % (SLICE // 10) == 0:
             await asyncio.sleep(0)

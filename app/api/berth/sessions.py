@@ -12,7 +12,7 @@ from app.api.access.caller import COOKIE, UNKNOWN_TOKEN, Caller, identify, sessi
 from app.api.access.policy import Action, authorize
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY
-from app.api.responses import json_response
+from app.api.responses import NOT_CACHED, json_response
 from app.api.sso import flow
 from app.index.records import Change, Objects, Record
 from app.model.base import Model
@@ -24,7 +24,6 @@ from app.store.store import Store
 from app.store.transaction import Transaction
 
 router = APIRouter(prefix="/berth/v1", tags=["access"], dependencies=STRICT_QUERY)
-NOT_CACHED = {"Cache-Control": "no-store"}
 SSO_SESSION_SECONDS = 8 * 3600
 """Then the issuer is asked again. An ID token may last only minutes, which is too short for a dashboard."""
 

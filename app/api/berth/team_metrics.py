@@ -16,6 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from app.index.records import Objects
 from app.index.state import State
 from app.model.kinds import PLACEMENT, WEBHOOK
+from app.model.moves import DELAYED, NEEDS_APPROVAL, pending_reason
 from app.model.names import SATISFIED
 from app.model.objects import condition_of
 from app.quota.keys import ONE, Amounts, resource_of
@@ -76,11 +77,11 @@ async def of_unsatisfied(objects: Objects) -> list[Metric]:
 
 
 async def of_moves(objects: Objects) -> list[Metric]:
-    reasons, leaving, time_slice = Counter(Delayed=0, NeedsApproval=0), 0, TimeSlice()
+    reasons, leaving, time_slice = {DELAYED: 0, NEEDS_APPROVAL: 0}, 0, TimeSlice()
     for placement in objects.ordered(PLACEMENT):
         status = placement.body.get("status", {})
         if move := status.get("pendingMove"):
-            reasons["NeedsApproval" if move.get("causes") else "Delayed"] += 1
+            reasons[pending_reason(move)] += 1
         leaving += len(status.get("leaving", ()))
         await time_slice.step()
     pending = GaugeMetricFamily("berth_pending_moves", "Moves that a guard holds back.", labels=["reason"])

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 
 from app.admission import tokens
+from app.api.bodies import refuse_body
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY, DryRun
-from app.api.responses import json_response
+from app.api.responses import NOT_CACHED, json_response, success
 from app.model.base import Model
-from app.model.errors import BadRequest
 from app.model.objects import Json
 from app.model.token import Role, TokenRequest
 
@@ -41,7 +41,7 @@ async def create_token(
 ) -> Response:
     """The secret is in this answer alone: the hub keeps only its hash. A dry run's is empty."""
     made = await call.write(lambda tx: tokens.create(tx, request), dry_run=bool(dry_run))
-    return json_response({**made, "token": ""} if dry_run else made, 201, {"Cache-Control": "no-store"})
+    return json_response({**made, "token": ""} if dry_run else made, 201, NOT_CACHED)
 
 
 @router.get("", response_model=TokenList)
@@ -56,8 +56,6 @@ async def revoke_token(
     call: Annotated[Call, allowed("delete", "tokens")], name: str, request: Request, dry_run: DryRun = None
 ) -> Json:
     """At once, on every replica. Its watches and its dashboard sessions end."""
-    if (await request.body()).strip() not in (b"", b"{}", b"null"):
-        raise BadRequest("revoking takes no body; to revoke nothing, add ?dryRun=All")
+    await refuse_body(request)
     await call.write(lambda tx: tokens.revoke(tx, name), dry_run=bool(dry_run))
-    details = {"name": name, "kind": "tokens"}
-    return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
+    return success({"name": name, "kind": "tokens"})

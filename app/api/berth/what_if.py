@@ -26,7 +26,7 @@ from app.model.errors import ApiError, BadRequest, quoted
 from app.model.kinds import GUARD, KINDS, SERVED, Kind
 from app.model.moves import moves_in
 from app.model.names import DEFAULT_NAMESPACE, MISCONFIGURED, SATISFIED
-from app.model.objects import Json, condition_of, dig, is_terminating
+from app.model.objects import Json, condition_of, dig, is_terminating, totals_of
 from app.scheduler import simulate
 from app.store.transaction import Transaction
 
@@ -211,8 +211,7 @@ def _placement(moved: simulate.Moved, view: View) -> Json | None:
 
 def _quota(change: Change, view: View) -> Json | None:
     def totals(record: Record | None) -> Json:
-        status = dig(shown.body, "status") if record and (shown := view.record(record)) else None
-        return dig(status, "total") or status or {}
+        return totals_of(shown.body) if record and (shown := view.record(record)) else {}
 
     before, after = totals(change.old), totals(change.new)
     if before == after:

@@ -13,6 +13,7 @@ from app.api.kube.exchange import Exchange, list_response
 from app.api.kube.filters import Filter
 from app.api.kube.reads import page
 from app.api.kube.writes import as_shown, check_precondition, existing
+from app.api.responses import success
 from app.index.records import Record
 from app.model.base import Count, Model
 from app.model.errors import BadRequest, Cause, Invalid, details_of
@@ -93,8 +94,7 @@ async def delete(exchange: Exchange) -> Response:
     if kept or target.kind.returns_deleted:
         return exchange.answer(form.one(as_shown(exchange, old, kept or old, bool(options.dry_run))))
     details = {**details_of(target.kind, target.name), "uid": old.body["metadata"]["uid"]}
-    status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
-    return exchange.answer(orjson.dumps(status))
+    return exchange.answer(orjson.dumps(success(details)))
 
 
 async def delete_collection(exchange: Exchange) -> Response:

@@ -14,8 +14,7 @@ from app.model.errors import NotFound
 from app.model.kinds import CLUSTER
 from app.model.maintenance import MAINTENANCE
 from app.model.names import AVAILABLE
-from app.model.objects import Json, annotations_of, condition_of, dig, is_terminating
-from app.model.ownership import LAST_APPLIED
+from app.model.objects import Json, condition_of, dig, is_terminating, own_annotations
 from app.quota.keys import ONE, format_amounts, key_of, resource_of
 
 T = TypeVar("T")
@@ -136,8 +135,7 @@ def _detail(name: str, state: State, view: View) -> Json:
         "claims": state.fleet.clusters[name].claims,
         "annotations": {
             key: value if len(value) <= LONGEST_ANNOTATION else value[:LONGEST_ANNOTATION] + "…"
-            for key, value in annotations_of(body).items()
-            if key != LAST_APPLIED
+            for key, value in own_annotations(body).items()
         },
         "version": dig(body, "status", "version", "kubernetes"),
         "urls": [config["url"] for config in body["spec"].get("managedClusterClientConfigs", ())],

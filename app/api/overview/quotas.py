@@ -9,7 +9,7 @@ from app.api.overview.shapes import QuotaQuery
 from app.api.overview.tables import has_words, page_of
 from app.index.records import Record
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, RESOURCE_QUOTA, SET_QUOTA
-from app.model.objects import Json, dig
+from app.model.objects import Json, dig, totals_of
 from app.model.quantity import parse_quantity
 from app.model.selectors import selector_of, text_of
 from app.quota.terms import scopes_of
@@ -59,8 +59,7 @@ def _covers(view: View, quota: Record) -> str:
 def _item(view: View, found: Record) -> Json | None:
     if (record := view.record(found)) is None:
         return None
-    status = record.body.get("status", {})
-    totals = status.get("total", status)
+    totals = totals_of(record.body)
     return {
         "kind": record.kind.name,
         "namespace": record.namespace,

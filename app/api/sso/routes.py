@@ -4,14 +4,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from app.api.queries import STRICT_QUERY
-from app.api.responses import json_response
+from app.api.responses import NOT_CACHED, json_response
 from app.api.sso import flow
 from app.model.base import Model
 from app.model.errors import BadRequest
 from app.model.times import timestamp
 
 PATHS = "/berth/v1/sso/authorizations", "/berth/v1/sso/tokens"
-NOT_CACHED = {"Cache-Control": "no-store"}
 
 router = APIRouter(tags=["access"], dependencies=STRICT_QUERY)
 

@@ -9,7 +9,8 @@ from app.index.facts import set_selector_of
 from app.index.records import Record
 from app.index.state import State, placement_of, replicas_on
 from app.model.kinds import CLUSTER, CLUSTER_SET, DECISION, KINDS, NAMESPACE, PLACEMENT, QUOTA_KINDS, Kind
-from app.model.objects import condition_of, labels_of
+from app.model.names import SET_EMPTY
+from app.model.objects import condition_of, labels_of, without
 from app.quota.demand import demand_in
 from app.quota.keys import add, stored_by
 from app.quota.recount import Recount
@@ -116,15 +117,13 @@ def _is_wrong(state: State, record: Record) -> bool:
         return False
     if record.kind is CLUSTER_SET:
         count = state.fleet.members[record.name].bit_count()
-        condition = condition_of(record.body, "ClusterSetEmpty") or {}
+        condition = condition_of(record.body, SET_EMPTY) or {}
         stated = condition.get("status"), str(condition.get("message")).partition(" ")[0]
         return stated != (("False", str(count)) if count else ("True", "No"))
     quota = state.ledger.quotas[quota_id(record.kind, *record.key)]
     quota.shares = None
     # The order of the waiters is no sum, and may follow changes that do not touch this quota.
-    return {
-        field: value for field, value in record.body.get("status", {}).items() if field != "waiting"
-    } != status_of(quota)
+    return without(record.body.get("status", {}), "waiting") != status_of(quota)
 
 
 def _rewrite(tx: Transaction, record: Record) -> bool:

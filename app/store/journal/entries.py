@@ -26,12 +26,12 @@ from app.model.kinds import (
 from app.model.names import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,
+    LAST_APPLIED,
     PLACEMENT_LABEL,
     UNAVAILABLE_TAINT,
     UNREACHABLE_TAINT,
 )
 from app.model.objects import Json, Key, dig, is_terminating, labels_of
-from app.model.ownership import LAST_APPLIED
 from app.store.journal import moves
 from app.store.transaction import JournalRow, Transaction
 

@@ -18,8 +18,7 @@ from app.model.kinds import (
     SERVED,
     SET_QUOTA,
 )
-from app.model.names import NAMESPACE_NAME_LABEL, SET_LABEL
-from app.model.ownership import LAST_APPLIED
+from app.model.names import LAST_APPLIED, NAMESPACE_NAME_LABEL, SET_LABEL
 from app.model.reviews import ACCESS_REVIEW
 from tests import build
 from tests.harness import eventually
