@@ -3,19 +3,20 @@
 import argparse
 import math
 import os
+import pickle
 import random
 import re
 import shutil
-import statistics
+import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
 from tests import harness
 from tests.faults import outages, removals, sharing, trial
+from tests.faults.commentary import Commentary
 from tests.faults.faults import NAMES, QUICK
 from tests.faults.sabotage import SABOTAGES
 
@@ -59,23 +60,20 @@ if old_release:
     archive = ["git", "archive", options.upgrade_from, "app", "migrations"]
     subprocess.run(["tar", "-xC", old_release], input=subprocess.check_output(archive), check=True)
 
+commentary = Commentary(len(names), options.minutes)
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, commentary.interrupt)
+try:
+    result = trial.run(folder, names, options.seed, options.pause, commentary, old_release)
+except BaseException:
+    commentary.show_figures()
+    raise
 
-def report(text):
-    print(time.strftime("%T"), text, flush=True)
-
-
-result = trial.run(folder, names, options.seed, options.pause, report, old_release, options.minutes * 60)
-names = result.faults
-
+commentary.show_figures()
 history, breaches = result.history, result.breaches
-print(f"\n{len(names)} faults{' and an upgrade' if old_release else ''}, {len(result.log)} changes committed")
-print(
-    "writes:",
-    ", ".join(f"{n} {what}" for what, n in Counter(each.outcome for each in history.writes).items()),
-)
-print(f"{len(history.reads)} reads, {sum(map(len, history.watches.values()))} watch events")
+print(f"{len(result.log)} changes committed{', with an upgrade' if old_release else ''}")
 print(f"{len({each['id'] for each in history.events})} webhook events in {len(history.events)} deliveries")
-seen = Counter(f"guarded removals {how}" for *_, how in removals.guarded_removals(history, result.log))
+seen = Counter(f"guarded removals {each.how}" for each in removals.guarded_removals(history, result.log))
 exercised = {
     **{what: seen[what] for what in ("guarded removals delayed", "guarded removals approved")},
     "paced removals": len(list(removals.paced_removals(result.log))),
@@ -86,14 +84,16 @@ exercised = {
     "GitOps answers": len(history.inputs),
 }
 print(", ".join(f"{n} {what}" for what, n in exercised.items()))
-if len(names) >= LONG_RUN:
+if len(result.faults) >= LONG_RUN:
     breaches += [f"the load brought about no {what}" for what, n in exercised.items() if not n]
 for what, seconds in sorted(result.seconds.items()):
-    print(f"{what}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s, of {len(seconds)}")
     if not options.untimed and max(seconds) > PROMISED_SECONDS.get(what, harness.PATIENCE):
         breaches.append(f"{what} took {max(seconds):.1f} s")
 one_of_each = {re.sub(r"\d+", "", each): each for each in reversed(breaches)}
 print(f"{len(breaches)} breaches", *sorted(one_of_each.values())[:MOST_SHOWN], sep="\n  ")
 if breaches:
+    (folder / "breaches").write_text("\n".join(breaches))
+    (folder / "record.pickle").write_bytes(pickle.dumps((history, result.log)))
+    print(f"All of them are in {folder}, with the record that was judged.")
     sys.exit(1)
 shutil.rmtree(folder)

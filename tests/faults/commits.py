@@ -1,7 +1,7 @@
 """What PostgreSQL committed, read as one state after another."""
 
 from collections import defaultdict
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 import orjson
@@ -54,20 +54,36 @@ def state_of(objects):
     held = defaultdict(dict)
     for (kind, namespace, _), page in objects.items():
         if kind == "PlacementDecision":
-            entries = {each["clusterName"]: each.get("replicas", 1) for each in page["status"]["decisions"]}
-            held[namespace, page["metadata"]["labels"][PLACEMENT_LABEL]].update(entries)
+            held[_owner(namespace, page)].update(_entries(page))
     return State(objects, held)
 
 
+def _owner(namespace, page):
+    return namespace, page["metadata"]["labels"][PLACEMENT_LABEL]
+
+
+def _entries(page):
+    return [(each["clusterName"], each.get("replicas", 1)) for each in page["status"]["decisions"]]
+
+
 def states(log):
-    state = state_of({})
+    """Each check reads the whole log, so only the placements that a commit moved are worked out anew."""
+    state, pages = state_of({}), defaultdict(dict)
     for _, group in groupby(log, lambda row: row.commit):
-        rows, objects = list(group), dict(state.objects)
+        rows, objects, moved = list(group), state.objects.copy(), set()
         for row in rows:
+            if row.kind == "PlacementDecision":
+                owner = _owner(row.namespace, row.body or objects[row.kind, row.namespace, row.name])
+                pages[owner][row.name] = _entries(row.body) if row.body else []
+                moved.add(owner)
             objects[row.kind, row.namespace, row.name] = row.body
             if row.body is None:
                 del objects[row.kind, row.namespace, row.name]
-        held = state_of(objects).held if any(row.kind == "PlacementDecision" for row in rows) else state.held
+        held = state.held.copy() if moved else state.held
+        for owner in moved:
+            held[owner] = dict(chain(*pages[owner].values()))
+            if not held[owner]:
+                del held[owner]
         yield (state := State(objects, held, rows[-1].revision, state.latest, rows[-1].time))
 
 

@@ -1,5 +1,6 @@
 """What can go wrong. Each fault does its harm, notes how the hub bore it, and undoes the harm."""
 
+import asyncio
 import itertools
 import os
 import shutil
@@ -166,6 +167,27 @@ class Faults:
                 self._expect_reads_only()
         self._await_scheduling("scheduling after an outage", self.rig.hubs)
 
+    def mend(self):
+        """Undoes whatever harm a fault that went wrong may have left."""
+        rig = self.rig
+        for hub, proxy in rig.proxies.items():
+            proxy.set_trap(None)
+            proxy.flowing.set()
+            hub.process.send_signal(signal.SIGCONT)
+        asyncio.run(rig.postgres.stop())
+        rig.start_database()
+        if rig.sql("SELECT pg_is_in_recovery()")[0][0]:
+            promote(rig.postgres)
+        rig.sql("ALTER SYSTEM RESET ALL")
+        rig.sql("SELECT pg_reload_conf()")
+        eventually(lambda: rig.sql("SHOW transaction_read_only")[0][0], "off")
+        rig.sql("DROP TRIGGER IF EXISTS disk_full ON changes")
+        for hub in rig.hubs:
+            if hub.process.poll() is not None:
+                hub.stop()
+                hub.start()
+        rig.await_recovery()
+
     def _spring(self, hub, trap):
         proxy = self.rig.proxies[hub]
         proxy.set_trap(trap)
@@ -224,7 +246,7 @@ class Faults:
             assert ask(hub, "GET", CLUSTER.path()).code == 200
 
 
-NAMES = [name for name in vars(Faults) if not name.startswith("_") and name != "upgrade"]
+NAMES = [name for name in vars(Faults) if not name.startswith("_") and name not in ("upgrade", "mend")]
 """Those that can be repeated."""
 QUICK = ["kill_listeners", "kill_connections", "cut_after_commit", "cut_before_commit", "full_database"]
 """Those that wait for no lease and no restart."""

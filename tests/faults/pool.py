@@ -18,7 +18,7 @@ RACKS = {f"p{number}": f"r{number // 2}" for number in range(6)}
 CLUSTERS, CLUSTER_CPU = list(RACKS), 4
 
 GUARDED = [(POOL, "guarded-all"), (POOL, "guarded-two")]
-DELAY, WINDOW, MAX_REMOVALS = 1, 3, 3
+DELAY, WINDOW, MAX_REMOVALS, MIN_REMAINING_PERCENT = 1, 3, 3, 50
 ASSUMED, REPORTED, SHIFTING = PACED = [(POOL, name) for name in ("assumed", "reported", "shifting")]
 MIN_AVAILABLE, MIN_READY = 2, 1
 TIERED, SCALED, BY_CEL, FOLLOWER, LEFT, RIGHT = (
@@ -26,6 +26,8 @@ TIERED, SCALED, BY_CEL, FOLLOWER, LEFT, RIGHT = (
 )
 TEAMS = {"vision": "BestEffort", "speech": "Strict"}
 GANG_SIZE, GANG_CPU, GUARANTEED_CPU, HARD_CPU = 3, 2, 6, 12
+GANGS, FIRM = 5, (0, 1)
+"""Of each team. The firm ones may neither borrow nor be evicted."""
 UNDOER = "undoer"
 
 
@@ -36,8 +38,7 @@ def _placement(key, count=None, labels=None, **spec):
 
 
 def _gang(team, number):
-    """The first two may neither borrow nor be evicted."""
-    spec = {"allOrNothing": True, "preemptible": number > 1, "priority": number}
+    spec = {"allOrNothing": True, "preemptible": number not in FIRM, "priority": number}
     return _placement(
         (team, f"gang{number}"), GANG_SIZE, {"from": team}, demand={"requests.cpu": str(GANG_CPU)}, **spec
     )
@@ -60,6 +61,7 @@ def populate(hub, receiver):
 def _removals():
     covered = {"guarded": "yes"}
     guard = {"delay": f"{DELAY}s", "window": f"{WINDOW}s", "maxRemovals": MAX_REMOVALS}
+    guard["minRemaining"] = f"{MIN_REMAINING_PERCENT}%"
     yield build.manifest(GUARD, POOL, spec={"placementSelector": {"matchLabels": covered}, **guard})
     for key, count in zip(GUARDED, (None, 2), strict=True):
         yield _placement(key, count, covered, match=FAST)
@@ -115,6 +117,8 @@ class Clients:
         self._workload, self._history = workload, workload.history
         self._operator, self._undoer = operator, undoer
         self._is_slipping = False
+        self._gangs = dict.fromkeys(TEAMS, ())
+        """By team, those in its files."""
 
     def steps(self):
         """Each has a thread. A rebalance and an undo run on whichever replica gets them, and so race the leader."""
@@ -168,8 +172,19 @@ class Clients:
         self._workload.write(rng, "PATCH", PLACEMENT.path(*TIERED), patch)
 
     def _push_gangs(self, rng, route="apply"):
+        """Gangs that arrive together start by priority and never evict each other, so they come one at a time.
+
+        A team begins at its hard limit, with a firm gang and a preemptible one. Two more come, and it begins again.
+        """
         team = rng.choice(list(TEAMS))
-        gangs = [_gang(team, number) for number in rng.sample(range(5), rng.randint(1, 4))]
+        numbers = self._gangs[team]
+        if 0 < len(numbers) < GANGS - 1:
+            numbers = {*numbers, rng.choice([each for each in range(GANGS) if each not in numbers])}
+        else:
+            numbers = {rng.choice(FIRM), rng.randrange(len(FIRM), GANGS)}
+        if route == "apply":
+            self._gangs[team] = numbers
+        gangs = [_gang(team, number) for number in sorted(numbers)]
         body = {"items": gangs, "selector": f"from={team}", "prune": True}
         self._workload.ask(rng, "POST", f"/berth/v1/{route}", body)
 

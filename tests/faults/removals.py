@@ -3,18 +3,20 @@
 Approvals and reports are taken from what the clients sent, and times from PostgreSQL's clock, not from the hub's word.
 """
 
+import math
 from collections import Counter
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tests.faults import pool
-from tests.faults.commits import states, steps
+from tests.faults.commits import State, states, steps
 from tests.faults.pool import (
     ASSUMED,
     DELAY,
     GUARDED,
     MAX_REMOVALS,
     MIN_AVAILABLE,
+    MIN_REMAINING_PERCENT,
     PACED,
     POOL,
     REPORTED,
@@ -28,6 +30,18 @@ class Waiting(NamedTuple):
     revision: int
     since: float
     needs_approval: bool = False
+
+
+class Removal(NamedTuple):
+    """Of a covered cluster."""
+
+    before: State
+    after: State
+    key: tuple[str, str]
+    cluster: str
+    waiting: Waiting | None
+    how: str
+    """delayed, approved or undone."""
 
 
 def _pending(state, key):
@@ -46,7 +60,6 @@ def _is_approved(history, key, waiting, revision):
 
 
 def guarded_removals(history, log):
-    """Each removal of a covered cluster, as (the state after it, placement, cluster, `Waiting` or None, how it passed)."""
     waits = {}
     for before, after in steps(log):
         # A guard does not delay an undo.
@@ -55,13 +68,8 @@ def guarded_removals(history, log):
             for cluster in before.held[key].keys() - after.held[key].keys():
                 waiting = waits.get((key, cluster))
                 is_approved = waiting and _is_approved(history, key, waiting, after.revision)
-                yield (
-                    after,
-                    key,
-                    cluster,
-                    waiting,
-                    "undone" if is_undo else "approved" if is_approved else "delayed",
-                )
+                how = "undone" if is_undo else "approved" if is_approved else "delayed"
+                yield Removal(before, after, key, cluster, waiting, how)
             move = _pending(after, key)
             for cluster in pool.CLUSTERS:
                 waiting = waits.pop((key, cluster), None) or Waiting(after.revision, after.earliest)
@@ -70,16 +78,26 @@ def guarded_removals(history, log):
 
 
 def guards(history, log):
+    """Whether a removal needed approval is worked out from the guard's limits, whatever the status said."""
     unapproved = []
-    for after, key, cluster, waiting, how in guarded_removals(history, log):
-        if how != "delayed":
-            continue
-        lost = f"{key[1]} lost {cluster} at revision {after.revision}"
-        unapproved = [time for time in unapproved if after.latest - time < WINDOW] + [after.earliest]
-        if not waiting or after.latest - waiting.since < DELAY:
-            yield f"{lost}, without the guard's delay or an approval"
-        elif waiting.needs_approval or len(unapproved) > MAX_REMOVALS or not after.held[key]:
-            yield f"{lost}, without the approval that it needed"
+    delayed = (each for each in guarded_removals(history, log) if each.how == "delayed")
+    for _, group in groupby(delayed, lambda each: each.after.revision):
+        removals = list(group)
+        before, after = removals[0].before, removals[0].after
+        # Those of one commit count together, however long the hub was silent before it.
+        unapproved = [time for time in unapproved if after.latest - time < WINDOW]
+        unapproved += [after.earliest] * len(removals)
+        for _, _, key, cluster, waiting, _ in removals:
+            lost = f"{key[1]} lost {cluster} at revision {after.revision}"
+            had = len(before.held[key].keys() & after.held[key]) + sum(each.key == key for each in removals)
+            if not waiting or after.latest - waiting.since < DELAY:
+                yield f"{lost}, without the guard's delay or an approval"
+            elif waiting.needs_approval:
+                yield f"{lost}, without the approval that it needed"
+            elif len(unapproved) > MAX_REMOVALS:
+                yield f"{lost}, past maxRemovals and without approval"
+            elif len(after.held[key]) < had * MIN_REMAINING_PERCENT / 100:
+                yield f"{lost}, below minRemaining and without approval"
 
 
 def pending_moves(history, log):
@@ -127,7 +145,9 @@ def paced_removals(log):
     for before, after in steps(log):
         new = after.held[ASSUMED].keys() - before.held[ASSUMED].keys()
         gained |= dict.fromkeys(new, after.earliest)
-        warm_by |= dict.fromkeys(new, after.latest + pool.MIN_READY + 1)  # the hub rounds up to a second
+        warm_by |= dict.fromkeys(
+            new, math.ceil(after.latest) + pool.MIN_READY
+        )  # the hub rounds up to a second
         for key in PACED:
             held = after.held[key]
             losing = {cluster for cluster, count in before.held[key].items() if held.get(cluster, 0) < count}
@@ -148,6 +168,12 @@ def disruption(history, log):
     for after, key, available in paced_removals(log):
         if available < MIN_AVAILABLE:
             yield f"a move took {key[1]} below minAvailable, to {available}, at revision {after.revision}"
+    # What is not ready may be dropped, but never so that too little is left to become ready.
+    for before, after in steps(log):
+        for key in PACED:
+            old, new = (sum(each.held[key].values()) for each in (before, after))
+            if new < min(old, MIN_AVAILABLE):
+                yield f"a move left {key[1]} with {new}, ready or not, at revision {after.revision}"
 
 
 def readiness(history, log):

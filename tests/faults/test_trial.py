@@ -182,6 +182,29 @@ def skip_the_approval(history, log):
     _hold(log, _make_pending(log, causes=["MaxRemovals"]), "p1", seconds_later=60)
 
 
+def _lose_unasked(log, *lost):
+    """The status claims that no approval is needed, and the hub is then silent for longer than the window."""
+    key = pool.GUARDED[0]
+    _hold(log, key, *pool.CLUSTERS[:5])
+    _commit(log, "Placement", key, pendingMove={})
+    _commit(log, "Placement", key, pendingMove={"loses": lost, "revisions": dict.fromkeys(lost, 1)})
+    _hold(log, key, *(each for each in pool.CLUSTERS[:5] if each not in lost), seconds_later=60)
+
+
+def pass_max_removals(history, log):
+    _lose_unasked(log, "p0", "p1", "p2", "p3")
+
+
+def pass_min_remaining(history, log):
+    _lose_unasked(log, "p0", "p1", "p2")
+
+
+def drop_all_that_is_not_ready(history, log):
+    _hold(log, pool.REPORTED, "p0", "p1")
+    _commit(log, "Placement", pool.REPORTED, readySince={})
+    _hold(log, pool.REPORTED)
+
+
 def restart_a_delay(history, log):
     key = _make_pending(log)
     _commit(log, "Placement", key, pendingMove=log[-1].body["status"]["pendingMove"] | {"since": "now"})
@@ -241,6 +264,9 @@ def drop_a_webhooks_event(history, log):
         (leave_before_the_new_one_is_ready, "below minAvailable"),
         (skip_the_delay, "without the guard's delay"),
         (skip_the_approval, "without the approval that it needed"),
+        (pass_max_removals, "past maxRemovals"),
+        (pass_min_remaining, "below minRemaining"),
+        (drop_all_that_is_not_ready, "with 0, ready or not"),
         (restart_a_delay, "began again"),
         (lose_an_approval, "approval was lost"),
         (lose_an_approval, "approvals were acknowledged, and the journal"),

@@ -1,8 +1,8 @@
 """One run: load, faults, rest, and the verdict."""
 
-import math
 import random
 import time
+import traceback
 from collections import deque
 from contextlib import closing
 from typing import NamedTuple
@@ -19,50 +19,52 @@ FAULTS_A_ROUND = 4
 # The audit would mend it too, but then the log says "repaired".
 REST_SECONDS = 10
 OLD_RELEASE_SECONDS = 5
+MOST_MISHAPS = 10
 ALARMS = ("Traceback", "crashed", "repaired")
 
 
 class Result(NamedTuple):
+    """`log` and `state` are there only once the faults are over."""
+
     breaches: list[str]
     history: History
-    log: list[commits.Row]
-    state: commits.State
     seconds: dict[str, list[float]]
     faults: list[str]
+    log: list[commits.Row] | None = None
+    state: commits.State | None = None
 
 
-def run(folder, names, seed, pause, report=lambda text: None, old_release=None, seconds=math.inf):
-    """With `old_release`, a folder of code, the replicas begin on that and are upgraded under load.
+class Bystander:
+    """Whoever follows a run, and may end it."""
 
-    After so many `seconds`, no further round of faults begins.
-    """
-    rng, breaches, deadline, done = random.Random(seed), [], time.monotonic() + seconds, []
+    def tell(self, text):
+        pass
+
+    def after_round(self, so_far):
+        pass
+
+    def has_had_enough(self):
+        return False
+
+
+def run(folder, names, seed, pause, bystander=None, old_release=None):
+    """With `old_release`, a folder of code, the replicas begin on that and are upgraded under load."""
+    rng, bystander = random.Random(seed), bystander or Bystander()
     with rig_in(folder, source=old_release) as rig, closing(Receiver().open()) as receiver:
         unsettle(rig.hubs[0])
         populate(rig.hubs[0])
         workload, faults = Workload(rig.hubs, seed, pause), Faults(rig, rng)
-        history = workload.history
+        result = Result(breaches := [], history := workload.history, faults.seconds, [])
         with workload.watching():
             if old_release:
                 with workload.writing():
                     time.sleep(OLD_RELEASE_SECONDS)
-                    report(f"upgrade from schema {rig.sql('SELECT * FROM alembic_version')[0][0]}")
+                    bystander.tell(f"upgrade from schema {rig.sql('SELECT * FROM alembic_version')[0][0]}")
                     faults.upgrade()
-            clients = pool.Clients(workload, *pool.populate(rig.hubs[0], receiver))
-            faults.clients = clients
+            faults.clients = pool.Clients(workload, *pool.populate(rig.hubs[0], receiver))
             outages.populate(rig.hubs[0])
-            for start in range(0, len(names), FAULTS_A_ROUND):
-                if time.monotonic() > deadline:
-                    break
-                with workload.writing(*clients.steps()):
-                    for number, name in enumerate(names[start : start + FAULTS_A_ROUND], start + 1):
-                        time.sleep(rng.uniform(0.2, 0.8))
-                        report(f"{number} {name}")
-                        getattr(faults, name)()
-                        rig.await_recovery()
-                        done.append(name)
-                rig.leader()
-                breaches += _that_last(lambda: checks.decisions(commits.stored(rig)))
+            _rounds(workload, faults, names, result, bystander)
+            bystander.tell("judging the log")
             log, state = _at_one_revision(rig)
             history.journalled, history.undos = checks.journalled(rig), checks.undos(rig)
             history.journalled_approvals = checks.journalled_approvals(rig)
@@ -75,7 +77,32 @@ def run(folder, names, seed, pause, report=lambda text: None, old_release=None, 
         for hub in rig.hubs:
             lines = hub.log.read_text().splitlines()
             breaches += [f"{hub.log.name}: {line}" for line in lines if any(word in line for word in ALARMS)]
-    return Result(breaches, history, log, state, faults.seconds, done)
+    return result._replace(log=log, state=state)
+
+
+def _rounds(workload, faults, names, result, bystander):
+    """A round that goes wrong is a breach. The rig is mended, and the run goes on with the next fault."""
+    left, mishaps = deque(names), 0
+    while left and mishaps < MOST_MISHAPS and not bystander.has_had_enough():
+        try:
+            with workload.writing(*faults.clients.steps()):
+                for _ in range(min(FAULTS_A_ROUND, len(left))):
+                    time.sleep(faults.rng.uniform(0.2, 0.8))
+                    result.faults.append(name := left.popleft())
+                    bystander.tell(f"{len(result.faults)} {name}")
+                    getattr(faults, name)()
+                    faults.rig.await_recovery()
+            faults.rig.leader()
+            found = _that_last(lambda: checks.decisions(commits.stored(faults.rig)))
+        except Exception as error:
+            mishaps += 1
+            bystander.tell(traceback.format_exc())
+            found = [f"fault {len(result.faults)}, {result.faults[-1]}, went wrong: {error!r}"]
+            faults.mend()
+        for breach in found:
+            bystander.tell(f"breach: {breach}")
+        result.breaches.extend(found)
+        bystander.after_round(result)
 
 
 def _that_last(look):
