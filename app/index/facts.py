@@ -1,6 +1,8 @@
 """Takes what scheduling reads out of stored clusters, sets and scores."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from app.model.cluster_health import is_late, never_reported
@@ -14,16 +16,18 @@ from app.scheduling.rules import CLUSTER_FIELDS
 
 _NONE: dict[Any, Any] = {}
 """Shared, since a large fleet would have hundreds of thousands of empty dictionaries."""
+_one_copy: Callable[[str], str] = lru_cache(maxsize=4096)(str)
+"""For the same reason. Most labels have few values."""
 
 
 def cluster_of(body: Json) -> Cluster:
     spec, status = body["spec"], body.get("status", {})
     allocatable, capacity = status.get("allocatable", {}), status.get("capacity", {})
     return Cluster(
-        name=body["metadata"]["name"],
+        name=_one_copy(body["metadata"]["name"]),
         accepted=spec.get("hubAcceptsClient", False),
         terminating=is_terminating(body),
-        labels=labels_of(body),
+        labels={key: _one_copy(value) for key, value in labels_of(body).items()},
         claims={c["name"]: c.get("value", "") for c in status.get("clusterClaims", ()) if "name" in c}
         or _NONE,
         taints={
@@ -55,5 +59,11 @@ def set_selector_of(body: Json) -> Selector:
 
 def scores_of(body: Json) -> Scores:
     valid_until = dig(body, "status", "validUntil")
-    values = {score["name"]: score["value"] for score in dig(body, "status", "scores") or ()}
-    return Scores(values, parse_time(valid_until) if valid_until else math.inf)
+    values = tuple((score["name"], score["value"]) for score in dig(body, "status", "scores") or ())
+    return _scores(values, valid_until)
+
+
+@lru_cache(maxsize=256)
+def _scores(values: tuple[tuple[str, int], ...], valid_until: str | None) -> Scores:
+    """A score has only 201 values, so many clusters can share one."""
+    return Scores(dict(values), parse_time(valid_until) if valid_until else math.inf)

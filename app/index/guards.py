@@ -1,6 +1,6 @@
 """Which RemovalGuards cover each placement, and how much each guard covers and holds back."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from app.model.objects import Json, Key, dig
 from app.model.selectors import selector_of
 from app.model.shares import Share
 from app.model.times import parse_duration, parse_time
+from app.quota.namespaces import Namespaces
 from app.scheduling.moves.guarding import Guard
 
 
@@ -65,16 +66,18 @@ class GuardEntry:
 
 class Guards:
     def __init__(
-        self, held_by: Callable[[Key], Collection[str]], labels: Mapping[Key, Mapping[str, str]]
+        self,
+        held_by: Callable[[Key], Collection[str]],
+        labels: Mapping[Key, Mapping[str, str]],
+        namespaces: Namespaces,
     ) -> None:
-        """The arguments are live views of what each placement holds, and of the labels of the managed ones."""
-        self._held_by, self._labels = held_by, labels
+        """The arguments are live views of what each placement holds, of the managed ones' labels, and of the namespaces."""
+        self._held_by, self._labels, self._namespaces = held_by, labels, namespaces
         self.entries: dict[str, GuardEntry] = {}
         self.pending: dict[Key, Pending] = {}
         self.delayed: set[Key] = set()
         """Those of `pending` that need no approval."""
         self._covering: dict[Key, tuple[GuardEntry, ...]] = {}
-        self._namespaces: dict[str, Mapping[str, str]] = {}
 
     def covering(self, placement: Key) -> tuple[GuardEntry, ...]:
         return self._covering.get(placement, ())
@@ -82,7 +85,7 @@ class Guards:
     def that_would_cover(self, namespace: str, labels: Mapping[str, str]) -> Iterator[GuardEntry]:
         for name in sorted(self.entries):
             guard = self.entries[name]
-            if guard.placements(labels) and guard.namespaces(self._namespaces.get(namespace, {})):
+            if guard.placements(labels) and guard.namespaces(self._namespaces.labels(namespace)):
                 yield guard
 
     def for_run(self, placement: Key, now: float) -> list[Guard]:
@@ -116,13 +119,6 @@ class Guards:
         for guard in self.covering(placement):
             guard.covered += more
 
-    def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
-        old = self._namespaces.pop(name, None)
-        if labels is not None:
-            self._namespaces[name] = labels
-        if old is not None and old != labels and self.entries:
-            self._cover_again([key for key in self._labels if key[0] == name])
-
     def put_guard(self, name: str, body: Json | None) -> None:
         old = self.entries.pop(name, None)
         if body:
@@ -144,9 +140,9 @@ class Guards:
                     if guard in self.covering(key)
                 )
         if self.entries.get(name) is not old:
-            self._cover_again(self._labels)
+            self.cover_again(self._labels)
 
-    def _cover_again(self, keys: Collection[Key]) -> None:
+    def cover_again(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self._count(key, -1)
             self._cover(key)

@@ -1,16 +1,16 @@
 """Stored objects, the changes between their versions, and a collection of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
 
-from app.model.kinds import NAMESPACE, SCORE, STORED, Kind
+from app.model.kinds import DECISION, NAMESPACE, SCORE, STORED, Kind
 from app.model.objects import Json, Key
 
 SMALL_BYTES = 2048
-_ONE_FOR_EACH_CLUSTER = frozenset({NAMESPACE, SCORE})
+_NUMEROUS = frozenset({NAMESPACE, SCORE, DECISION})
 """The indexes have what is read of these. Small ones stay as JSON alone, since parsing one takes microseconds."""
 MOST_PARSED_CLUSTERS = 20_000
 """The clusters of a larger fleet stay as JSON alone too. Going through them all is then slower, but memory is scarcer."""
@@ -18,11 +18,18 @@ LARGEST_SHARED_PARSE = 16 * 1024
 
 # The few steps that look at one change, or at one object of a list, mostly follow each other closely.
 _parsed_lately = lru_cache(maxsize=512)(orjson.loads)
+_shared: Callable[[bytes], Json] = lru_cache(maxsize=256)(orjson.loads)
 
 
 def encode(body: Json) -> bytes:
     # orjson's result keeps a 4 KiB buffer however short it is. The copy has its true size.
     return bytes(memoryview(orjson.dumps(body)))
+
+
+def one_copy(value: Json) -> Json:
+    """An equal value, which others who have lately asked for it share. Many placements come from one template."""
+    text = encode(value)
+    return _shared(text) if len(text) <= LARGEST_SHARED_PARSE else value
 
 
 class Record:
@@ -45,7 +52,7 @@ class Record:
         self.created = created
         self.json = json
         self._body = body
-        self._keeps_body = kind not in _ONE_FOR_EACH_CLUSTER or len(json) > SMALL_BYTES
+        self._keeps_body = kind not in _NUMEROUS or len(json) > SMALL_BYTES
 
     @property
     def key(self) -> Key:

@@ -9,7 +9,7 @@ from app.index.headroom import PlacementHeadroom
 from app.index.holdings import Holdings, discard
 from app.index.placements import Placements
 from app.index.preemptibles import Preemptibles
-from app.index.records import Objects, Record
+from app.index.records import Objects, Record, one_copy
 from app.index.relations import Relations
 from app.index.waiters import Waiters
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, GUARD, NAMESPACE, PLACEMENT, SCORE, Kind
@@ -50,7 +50,7 @@ class State:
         self.holdings = Holdings()
         # Nothing here may refer back to the state: in a cycle, a discarded one would wait for the daily collection.
         self.ledger = Ledger(self.holdings.holders, self.holdings.held_by, self.fleet.members_of)
-        self.guards = Guards(self.holdings.held_by, self.placements.labels)
+        self.guards = Guards(self.holdings.held_by, self.placements.labels, self.ledger.namespaces)
         self.relations = Relations()
         self.waiters = Waiters(self.placements, self.ledger, self.fleet)
         self.preemptibles = Preemptibles(self.placements.entries, self.ledger, self.fleet)
@@ -126,6 +126,8 @@ class State:
     def _replace_placement(self, record: Record, old: Record | None, new: Record | None) -> None:
         key, body, entries = record.key, new.body if new else None, self.placements.entries
         was_waiting = key in entries and bool(entries[key].waiting_for)
+        if body and not (old and old.body["spec"] is body["spec"]):
+            body["spec"] = one_copy(body["spec"])
         self.placements.put(key, body, record.created)
         if not (old and new and old.body["spec"] is new.body["spec"]):
             self.ledger.put_demand(key, demand_in(body["spec"]) if body else NO_DEMAND)
@@ -148,9 +150,11 @@ class State:
             self.ledger.touched.update(quota.id for quota in pools)
 
     def _replace_namespace(self, record: Record, old: Record | None, new: Record | None) -> None:
-        covering = self.ledger.covering(record.name)
+        covering, labels = self.ledger.covering(record.name), self.ledger.namespaces.labels(record.name)
         self.ledger.put_namespace(record.name, new.body if new else None)
-        self.guards.put_namespace(record.name, labels_of(new.body) if new else None)
+        # A new namespace may have placements too, since a replica loads its objects in any order.
+        if self.guards.entries and labels != self.ledger.namespaces.labels(record.name):
+            self.guards.cover_again(each.key for each in self.objects.each(PLACEMENT, record.name))
         if self.ledger.covering(record.name) != covering:
             self._forget_scopes()
 

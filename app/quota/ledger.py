@@ -13,7 +13,8 @@ from app.quota.accounts import NOTHING, Account, Journal, Quota
 from app.quota.capacity import Capacity
 from app.quota.demand import NO_DEMAND, Demand
 from app.quota.keys import CLUSTERS, DECISIONS, ONE, Amounts, add, total_of
-from app.quota.terms import HUB, Tags, quota_id, tags_of, terms_of
+from app.quota.namespaces import Namespaces
+from app.quota.terms import HUB, quota_id, terms_of
 
 
 class Ledger:
@@ -39,7 +40,7 @@ class Ledger:
         self.touched: set[str] = set()
         """The quotas whose stored status may be behind."""
         self.journal: Journal | None = None
-        self._namespaces: dict[str, Tags] = {}
+        self.namespaces = Namespaces()
         self._by_home: dict[str, dict[str, Quota]] = {}
         """By the namespace in which they are stored, which is empty for the cluster-scoped."""
         self._covering: dict[str, dict[str, list[Quota]]] = {}
@@ -111,7 +112,7 @@ class Ledger:
         terms = terms_of(kind, body)
         namespaces = {terms.namespace} if terms.namespace else None
         if terms.labels is not None:
-            namespaces = {name for name, tags in self._namespaces.items() if terms.selects(*tags)}
+            namespaces = {name for name, tags in self.namespaces.items() if terms.selects(*tags)}
         quota = Quota(id, terms, self.account_of(terms.account), namespaces)
         self._total(quota)
         return quota
@@ -151,14 +152,11 @@ class Ledger:
             self.charge(placement, {cluster: (1, replicas) for cluster, replicas in held.items()})
 
     def put_namespace(self, name: str, body: Json | None) -> None:
-        if body:
-            self._namespaces[name] = tags_of(body)
-        else:
-            del self._namespaces[name]
+        self.namespaces.put(name, body)
         self._covering.pop(name, None)
         self._guarantees.pop(name, None)
         for quota in self._stored_in(""):
-            selected = body is not None and quota.terms.selects(*self._namespaces[name])
+            selected = body is not None and quota.terms.selects(*self.namespaces[name])
             if quota.namespaces is not None and selected != (name in quota.namespaces):
                 quota.namespaces ^= {name}
                 add(quota.used, quota.account.by_namespace.get(name, NOTHING), 1 if selected else -1)

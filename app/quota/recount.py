@@ -6,7 +6,8 @@ from app.model.objects import Json, Key
 from app.model.selectors import Selector, matches
 from app.quota.demand import NO_DEMAND, Demand
 from app.quota.keys import CLUSTERS, ONE, Amounts, add
-from app.quota.terms import HUB, Terms, tags_of
+from app.quota.namespaces import tags_of
+from app.quota.terms import HUB, Terms
 
 Steps = Iterator[None]
 """Work that pauses after each small part."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, Kind
 from app.model.kinds import QUOTA_KINDS as QUOTA_KINDS
-from app.model.objects import Json, annotations_of, dig, labels_of
+from app.model.objects import Json, dig
 from app.model.quantity import parse_quantity
 from app.model.selectors import Selector, matches, selector_of
 from app.quota.demand import PREEMPTIBLE, Demand, scope_name
@@ -130,11 +130,3 @@ def terms_of(kind: Kind, body: Json) -> Terms:
 def scopes_of(limited: Json) -> set[str]:
     selected = dig(limited, "scopeSelector", "matchExpressions") or ()
     return {*limited.get("scopes", ()), *(each["scopeName"] for each in selected)}
-
-
-Tags = tuple[Mapping[str, str], Mapping[str, str]]
-
-
-def tags_of(namespace: Json) -> Tags:
-    """Its labels and its annotations, which is all that a quota reads of it."""
-    return labels_of(namespace), annotations_of(namespace)

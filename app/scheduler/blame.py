@@ -18,7 +18,8 @@ from app.index.state import State, placement_of
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, NAMESPACE, PLACEMENT, QUOTA_KINDS
 from app.model.objects import Key, annotations_of, dig, labels_of
 from app.quota.demand import Demand, demand_in
-from app.quota.terms import quota_id, tags_of
+from app.quota.namespaces import tags_of
+from app.quota.terms import quota_id
 from app.scheduler import room
 from app.scheduler.queue import Request
 from app.scheduling import inputs

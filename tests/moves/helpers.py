@@ -6,7 +6,6 @@ from app.admission import guards
 from app.model.kinds import CLUSTER, GUARD, PLACEMENT
 from app.model.names import UNREACHABLE_TAINT
 from app.model.objects import condition_of
-from app.store.transaction import Progress
 from tests import build
 from tests.quota.helpers import Bench, put
 
@@ -44,15 +43,6 @@ class Fleet(Bench):
 
     def respec(self, name, **spec):
         self.edit(PLACEMENT, [name], lambda body: body["spec"].update(spec))
-
-    def wait(self, seconds):
-        self.tx.now += seconds
-        self.settle()
-
-    def restart(self):
-        self.take_over(Progress(self.tx.revision, self.tx.now))
-        self._loop.resume([], self.tx.revision, self.tx.now)
-        self.settle()
 
     def approve(self, name="production", until=None):
         guards.approve_guard(self.tx, self.tx.get(GUARD, "", name), until or self.tx.revision)

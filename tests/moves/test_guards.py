@@ -1,12 +1,14 @@
 """What a RemovalGuard holds back, and what it lets through."""
 
 import random
+from itertools import permutations
 
 import pytest
 
 from app.admission import writes
+from app.index.state import State
 from app.model.errors import Conflict, Invalid
-from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, GUARD, PLACEMENT
+from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, GUARD, NAMESPACE, PLACEMENT
 from tests import build
 from tests.moves.helpers import Fleet, guard
 from tests.scheduled import spread
@@ -233,3 +235,21 @@ def test_any_slips_that_are_mended_within_the_guard_move_nothing(seed):
         assert bench.decisions() == before
     bench.wait(3600)
     assert bench.decisions() == before and not pending(bench)
+
+
+@pytest.mark.parametrize("operator, covered", [("In", 1), ("NotIn", 0)])
+def test_a_guard_covers_the_same_placements_in_whatever_order_a_replica_loads_them(operator, covered):
+    selector = {"matchExpressions": [{"key": "tier", "operator": operator, "values": ["prod"]}]}
+    fleet = Fleet(
+        build.cluster("a"), build.binding("global"), build.placement("p"), guard(namespaceSelector=selector)
+    )
+    fleet.edit(NAMESPACE, ["default"], lambda body: body["metadata"]["labels"].update(tier="prod"))
+    records = [
+        each for kind in (NAMESPACE, GUARD, PLACEMENT, DECISION) for each in fleet.state.objects.each(kind)
+    ]
+    for order in permutations(records):
+        guards = State(order).guards
+        assert (len(guards.covering(("default", "p"))), guards.entries["production"].covered) == (
+            covered,
+            covered,
+        )

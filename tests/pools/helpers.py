@@ -2,11 +2,9 @@
 
 import orjson
 
-from app.admission import rules, writes
-from app.index.state import State
-from app.model.kinds import KINDS, PLACEMENT, SET_QUOTA
+from app.admission import writes
+from app.model.kinds import PLACEMENT, SET_QUOTA
 from app.model.names import NAMESPACE_NAME_LABEL
-from app.store.transaction import Progress
 from tests import build
 from tests.quota.helpers import Bench, put
 
@@ -61,16 +59,6 @@ class Pool(Bench):
 
     def end(self, *keys):
         self.together(ending=keys)
-
-    def wait(self, seconds):
-        self.tx.now += seconds
-        self.settle()
-
-    def restart(self):
-        """Every index is built again from the objects, and a new leader takes over."""
-        self.state = self.tx.state = State(each for kind in KINDS for each in self.state.objects.each(kind))
-        rules.settle(self.tx)
-        self.take_over(Progress(self.tx.revision, self.tx.now))
 
     def on(self, key):
         return dict(self.state.holdings.held_by(tuple(key.split("/"))))

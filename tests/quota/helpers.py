@@ -1,10 +1,20 @@
 """Builders for quotas, and a hub without a database: admission and the engine on one endless transaction."""
 
+import random
+
 from app.admission import rules, writes
 from app.admission.bootstrap import bootstrap
 from app.index.placements import has_failed
 from app.index.state import State
-from app.model.kinds import CLUSTER_RESOURCE_QUOTA, DECISION, PLACEMENT, RESOURCE_QUOTA, SERVED, SET_QUOTA
+from app.model.kinds import (
+    CLUSTER_RESOURCE_QUOTA,
+    DECISION,
+    PLACEMENT,
+    RESOURCE_QUOTA,
+    SERVED,
+    SET_QUOTA,
+    STORED,
+)
 from app.model.names import PLACEMENT_LABEL, SATISFIED, SCHEDULING_DISABLED
 from app.model.objects import condition_of
 from app.model.options import HubOptions
@@ -83,6 +93,19 @@ class Bench:
     def take_over(self, progress):
         """As a new leader does, from the stored progress."""
         self._loop = Loop(self.state, progress)
+        self.settle()
+
+    def restart(self):
+        """Every index is built again from the objects, which come in any order, and a new leader takes over."""
+        records = [each for kind in STORED.values() for each in self.state.objects.ordered(kind)]
+        random.Random(self.tx.revision).shuffle(records)
+        self.state = self.tx.state = State(records)
+        self.take_over(Progress(self.tx.revision, self.tx.now))
+        self._loop.resume([], self.tx.revision, self.tx.now)
+        self.settle()
+
+    def wait(self, seconds):
+        self.tx.now += seconds
         self.settle()
 
     def settle(self):
