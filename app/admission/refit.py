@@ -13,36 +13,44 @@ from app.store.cel_results import NotEvaluated
 from app.store.transaction import Transaction
 
 ADVICE = (
-    f"to move it to clusters with room in the same step, also annotate it {MOVE_TO_FIT}=true, "
-    "or add --move-to-fit to `berth create placement`"
+    f"in the same step, also annotate it {MOVE_TO_FIT}=true, or add --move-to-fit to `berth create placement`"
 )
 
 
 def refit(tx: Transaction, old: Record, refusal: Callable[[], str | None]) -> str | None:
-    """Why the edit must be refused after all. `refusal` judges the usage as it then stands.
+    """Why the edit must be refused after all, and then the caller undoes it. `refusal` judges the usage as it stands.
 
-    Without the annotation this is an ordinary run, which helps when the same edit gives up the full clusters.
+    Without the annotation this is an ordinary run, which helps when the same edit gives up the full clusters. If it does
+    not help, the move is tried all the same, so that the annotation is advised only where it would work.
     """
     why, placement = refusal(), tx.get(PLACEMENT, *old.key)
     if not (placement and (entry := tx.state.placements.entries.get(old.key))):
         return why
     may_move = annotations_of(placement.body).get(MOVE_TO_FIT) == "true"
-    cel = tx.cel_results([entry.policy])
-    if not entry.policy.expressions.keys() <= cel.keys():
-        raise NotEvaluated([entry.policy])
+    policy, had, start = entry.policy, _size(tx, old.key), tx.revision
+    cel = tx.cel_results([policy])
+    if not policy.expressions.keys() <= cel.keys():
+        raise NotEvaluated([policy])
+    if not may_move:
+        with tx.as_hub():
+            reconcile(tx, placement, SPEC_CHANGED, cel=cel)
+        if not refusal():
+            return None
+        tx.roll_back(start)
 
     before, after = (demand_in(each.body["spec"]).charge(1, 1) for each in (old, placement))
     grown = [key for key, amount in after.items() if amount > before.get(key, 0)]
-    policy, had = entry.policy, _size(tx, old.key)
     with tx.as_hub():
-        reconcile(tx, placement, SPEC_CHANGED, cel=cel, grown=grown if may_move else ())
-    if not may_move:
-        return f"{why}; {ADVICE}" if refusal() else None
-    needed = min(had, 1 if policy.asked is None else policy.asked)
-    if (found := _size(tx, old.key)) >= needed and not refusal():
-        return None
-    if any(cel[text].doubtful for text in entry.policy.expressions):
-        raise NotEvaluated([entry.policy])
+        reconcile(tx, placement, SPEC_CHANGED, cel=cel, grown=grown)
+    needed, found = min(had, 1 if policy.asked is None else policy.asked), _size(tx, old.key)
+    if found >= needed and not refusal():
+        if may_move:
+            return None
+        if policy.asked is None and found < had:
+            return f"{why}; there is room on {found} of its {had} clusters; to give up the rest {ADVICE}"
+        return f"{why}; to move it to clusters with room {ADVICE}"
+    if any(cel[text].doubtful for text in policy.expressions):
+        raise NotEvaluated([policy])
     room = (
         f"for only {found} of the {needed} replicas"
         if policy.division

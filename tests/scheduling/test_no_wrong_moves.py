@@ -128,6 +128,18 @@ def test_a_demand_that_outgrows_its_cluster_moves_it_on_request_and_never_emptie
     assert bench.held("p") == []
 
 
+def test_the_annotation_is_advised_only_where_it_works_and_sheds_clusters_without_a_count():
+    fleet = [cluster(name, allocatable={"cpu": cpu}) for name, cpu in zip("abc", (1, 2, 2), strict=True)]
+    bench = Bench(binding(), *fleet, placement("p", demand={"cpu": 1}))
+    with pytest.raises(Forbidden, match=r"room on only 0 of the 1 clusters that it needs$"):
+        bench.put(placement("p", demand={"cpu": 3}))
+    with pytest.raises(Forbidden, match=f"room on 2 of its 3 clusters; to give up the rest.*{MOVE_TO_FIT}"):
+        bench.put(placement("p", demand={"cpu": 2}))
+    assert bench.held("p") == ["a", "b", "c"]
+    bench.put(moving(placement("p", demand={"cpu": 2})))
+    assert bench.held("p") == ["b", "c"]
+
+
 def test_a_demand_that_outgrows_a_sets_quota_keeps_the_clusters_that_still_fit():
     fleet = [cluster(name, in_set="own" if name < "d" else None) for name in "abcd"]
     bench = Bench(binding(), cluster_set("own"), *fleet, set_quota("q", "own", {"cpu": 2}))
