@@ -13,15 +13,22 @@ from benchmarks.callers import Client
 from benchmarks.load import Load
 from benchmarks.rig import Rig, meanwhile, timed
 from benchmarks.steps import Figures, schedule_teams
+from tests import build
 
 LAG = "berth_event_loop_lag_seconds_bucket"
 
 
-async def losses(rig: Rig, variant: str = "plain") -> Figures:
+async def losses(rig: Rig, variant: str = "plain", *, contested: bool = False) -> Figures:
+    """With `contested`, one placement may lack room anywhere, so the check can leave out no run."""
     async with rig.hubs() as load:
         if variant == "quota":
             await load.each(load.create, fleets.quotas())
         await schedule_teams(load, rig, variant)
+        if contested:
+            replicas = {"total": fleets.PICK, "demand": fleets.DEMAND}
+            await load.create(
+                build.placement("rival", None, fleets.team(0), replicas=replicas, preemptible=True)
+            )
         await load.rest()
         return await check(load)
 

@@ -144,4 +144,5 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[Figures]]] = {
     "pool": pool,
     "losses": losses,
     "losses-quota": partial(losses, variant="quota"),
+    "losses-contested": partial(losses, variant="quota", contested=True),
 }

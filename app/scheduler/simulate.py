@@ -8,7 +8,8 @@ import asyncio
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -62,26 +63,28 @@ async def predict(store: Store, change: Operation, sees: Sees = lambda namespace
     It waits for no CEL result of a namespace that the caller does not see. Those placements go by the results at
     hand, and stay as they are if there are none.
     """
+    async with time_limit(LONGEST_SECONDS, "simulation", "try a smaller change"), seat("what-if"):
+        trial, on_copy = Trial(store, change, sees), False
+        while True:
+            attempt = (
+                partial(store.scratch.run, trial.run) if on_copy else partial(store.inspect, trial.in_place)
+            )
+            found = await cel_results.retrying(store, attempt)
+            if isinstance(found, Prediction):
+                return found
+            if found is None:
+                on_copy = True
+            else:
+                trial.overlay = await simulate_cel.evaluated(store, found)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float, what: str, advice: str) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(LONGEST_SECONDS), seat("what-if"):
-            trial, on_copy = Trial(store, change, sees), False
-            while True:
-                attempt = (
-                    partial(store.scratch.run, trial.run)
-                    if on_copy
-                    else partial(store.inspect, trial.in_place)
-                )
-                found = await cel_results.retrying(store, attempt)
-                if isinstance(found, Prediction):
-                    return found
-                if found is None:
-                    on_copy = True
-                else:
-                    trial.overlay = await simulate_cel.evaluated(store, found)
+        async with asyncio.timeout(seconds):
+            yield
     except TimeoutError:
-        raise Unavailable(
-            f"the simulation did not end in {LONGEST_SECONDS:g} s; try a smaller change"
-        ) from None
+        raise Unavailable(f"the {what} did not end in {seconds:g} s; {advice}") from None
 
 
 @dataclass
@@ -119,7 +122,7 @@ class Trial:
             return simulate_cel.needs_of(tx, seen)
         prediction = Prediction(warnings=tx.warnings)
         for _ in self._steps(tx, before, prediction):
-            if own_time() > deadline:
+            if deadline < math.inf and own_time() > deadline:
                 raise TooSlow
             pause()
         return prediction

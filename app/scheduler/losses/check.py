@@ -3,7 +3,6 @@
 All the losses are tried on one copy of the state, and each is undone before the next.
 """
 
-import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,14 +11,13 @@ from typing import Literal, NamedTuple
 from app.fair.slices import pausing
 from app.index.state import State
 from app.model.cluster_health import SILENT
-from app.model.errors import Unavailable
 from app.model.kinds import CLUSTER, PLACEMENT
 from app.model.names import AVAILABLE, MISCONFIGURED, SATISFIED, UNAVAILABLE_TAINT, UNREACHABLE_TAINT
 from app.model.objects import Json, Key, condition_of, with_condition
 from app.model.times import timestamp
 from app.scheduler import simulate_cel
 from app.scheduler.losses.triage import TriagedLoop
-from app.scheduler.simulate import Prediction, Sees, Trial
+from app.scheduler.simulate import Prediction, Sees, Trial, time_limit
 from app.scheduler.simulate_cel import Needs, Overlay
 from app.scheduling.policy import Policy
 from app.store import cel_results
@@ -58,17 +56,12 @@ class Loss(NamedTuple):
 async def try_losses(store: Store, domains: Domains, sees: Sees, namespace: str | None) -> dict[str, Loss]:
     """It lists only the placements that the caller sees, but runs them all, since they compete for room."""
     check = Check(store, domains, sees, namespace)
-    try:
-        async with asyncio.timeout(LONGEST_SECONDS):
-            while True:
-                found = await cel_results.retrying(store, partial(store.scratch.run_long, check.run))
-                if not isinstance(found, Needs):
-                    return found
-                check.overlay = await simulate_cel.evaluated(store, found)
-    except TimeoutError:
-        raise Unavailable(
-            f"the check did not end in {LONGEST_SECONDS:g} s; try one value at a time"
-        ) from None
+    async with time_limit(LONGEST_SECONDS, "check", "try one value at a time"):
+        while True:
+            found = await cel_results.retrying(store, partial(store.scratch.run_long, check.run))
+            if not isinstance(found, Needs):
+                return found
+            check.overlay = await simulate_cel.evaluated(store, found)
 
 
 @dataclass

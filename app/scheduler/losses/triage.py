@@ -1,14 +1,16 @@
 """On a large hub, spares a simulated loss the runs that can leave nobody short.
 
-Most placements use no limited room and have clusters to spare. Leaving them out is the same as running them last:
-all that the others can see of their moves is the load by which Balance ranks.
+Most placements have clusters to spare, and either use no limited room or are sure to find some. Leaving them out is
+the same as running them last: all that the others can see of their moves is the load by which Balance ranks.
 """
 
 from collections.abc import Iterable
+from functools import cache, partial
 
 from app.index.state import State
 from app.model.objects import Key
 from app.scheduler.loop import Awaited, Loop
+from app.scheduler.losses.room import sure_of_room
 from app.scheduler.queue import Queue, Request, Urgency
 from app.scheduling.policy import Policy
 from app.scheduling.rule import Context
@@ -33,9 +35,12 @@ class _TriagedQueue(Queue):
     def __init__(self, state: State, spared: set[Key], now: float) -> None:
         super().__init__(state.placements.entries, turn_of=state.waiters.turn_of)
         self._state, self._spared, self._now = state, spared, now
-        self._has_spare: dict[Policy, bool] = {}
+        self._has_spare = cache(partial(_has_spare, state, now))
+        self._sure_of_room: set[Key] | None = None
 
     def add(self, keys: Iterable[Key], request: Request) -> None:
+        if self._sure_of_room is None:  # CEL's verdicts on the loss are in by now, and nothing has run
+            self._sure_of_room = sure_of_room(self._state, self._now, self._has_spare)
         super().add([key for key in keys if self._must_run(key, request.urgency)], request)
 
     def _must_run(self, key: Key, urgency: Urgency) -> bool:
@@ -51,20 +56,17 @@ class _TriagedQueue(Queue):
 
     def _recovers(self, key: Key) -> bool:
         state = self._state
-        if state.ledger.limits(key) or key in state.placements.moving:
-            return False
-        policy = state.placements.entries[key].policy
-        if policy not in self._has_spare:
-            self._has_spare[policy] = _has_spare(state, policy, self._now)
-        return self._has_spare[policy]
+        if state.ledger.limits(key):
+            return key in (self._sure_of_room or ())
+        return key not in state.placements.moving and self._has_spare(state.placements.entries[key].policy)
 
 
-def _has_spare(state: State, policy: Policy, now: float) -> bool:
+def _has_spare(state: State, now: float, policy: Policy) -> bool:
     """True only where the filters alone decide how many clusters it gets, and enough available ones pass."""
     is_strict = any(each.strict for each in policy.constraints)
     if is_strict or policy.division or policy.disruption or policy.has_tiers or policy.all_or_nothing:
         return False
-    if policy.all_mistakes(state.cel):
+    if policy.all_mistakes(state.cel) or not policy.expressions.keys() <= state.cel.keys():
         return False
     fleet = state.fleet
     passing = filter_clusters(Context(fleet, 0, now, state.cel), policy).passing
