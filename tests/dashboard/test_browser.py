@@ -425,6 +425,10 @@ def test_a_rebalance_that_would_only_move_replicas_says_which_and_a_leaving_clus
     expect(card(page, "Leaving")).to_contain_text(
         "Leaving staging-eu waits until 1 cluster is reported ready"
     )
+    visit(page, "placements/media/preview", "media/preview")
+    expect(card(page, "Every cluster, and why").locator(".badge").nth(1)).to_have_text("Leaving")
+    expect(card(page, "From candidates to selected")).to_contain_text("2 (1 leaving) selected")
+    expect(page.get_by_role("main")).not_to_contain_text("rebalance")
 
 
 def test_a_failing_webhook_is_shown_without_its_url_and_so_is_a_failing_connector(page, hub):

@@ -207,7 +207,10 @@ def _explain(state: State, key: Key, view: View, rows: _Rows) -> Json:
             message += f": {misconfiguration(plan.mistakes).message}"
         elif satisfied.get("status") == "False" and not has_condition(placement.body, MISCONFIGURED):
             message = satisfied["message"]
-        if moves := _moves(policy, held, plan_for(state, placement, now, mode="rebalance").replicas, view):
+        rebalanced = plan_for(state, placement, now, mode="rebalance").replicas
+        moves = _moves(policy, held, rebalanced, view)
+        # A move that is pending or under way may be heading there already.
+        if moves and not (moves_in(placement.body) and rebalanced == plan.replicas):
             message += "; a rebalance would choose otherwise"
     else:
         plan, message = make_plan(Run(fleet, policy, held, now, state.cel)), LEFT_ALONE

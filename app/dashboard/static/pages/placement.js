@@ -164,13 +164,17 @@ function request(placement) {
 
 function clusters(explanation, { query }, refusal) {
   const rows = refusal ? [] : explanation.clusters;
+  const outcome = ({ name, selected, reason }) => {
+    if (!selected) return badge("out", words(reason));
+    return explanation.summary.leaving?.includes(name) ? badge("idle", "Leaving") : badge("good", "Selected");
+  };
   const scores = Object.entries(explanation.summary.weights).map(([prioritizer, weight], index) => ({
     title: `${prioritizer} ×${weight}`,
     cell: (row) => row.scores?.[prioritizer] != null && scoreBar(row.scores[prioritizer], index % SERIES),
   }));
   const columns = [
     { title: "Cluster", cell: (row) => clusterLink(row.name) },
-    { title: "Outcome", cell: (row) => (row.selected ? badge("good", "Selected") : badge("out", words(row.reason))) },
+    { title: "Outcome", cell: outcome },
     rows.some((row) => "replicas" in row) && {
       title: "Replicas",
       numeric: true,

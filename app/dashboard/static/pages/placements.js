@@ -19,8 +19,13 @@ import { activeFilter, isSought, markFilter, pager, searchBox, stateFilter, tabl
 
 export const NO_PLACEMENTS = empty("There are no placements yet.", "berth create placement NAME --count 2");
 
-export const selectedOf = ({ selected, wanted }) =>
-  wanted == null ? number(selected) : `${number(selected)} of ${number(wanted)}`;
+/** During a move's overlap it holds more clusters than it wants. */
+export function selectedOf({ selected, wanted, leavingCount }) {
+  if (wanted == null) return number(selected);
+  return selected > wanted && leavingCount > 0
+    ? `${number(selected)} (${number(leavingCount)} leaving)`
+    : `${number(selected)} of ${number(wanted)}`;
+}
 
 export const replicasOf = ({ replicas, wantedReplicas }) => `${number(replicas)} of ${number(wantedReplicas)}`;
 
