@@ -5,7 +5,6 @@ made a change, and a hand edit that was put back is no event.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import orjson
 
@@ -17,7 +16,7 @@ from app.model.kinds import CLUSTER, DECISION, NAMESPACE, PLACEMENT, QUOTA_KINDS
 from app.model.moves import NEEDS_APPROVAL
 from app.model.names import AVAILABLE, MOVE_PENDING, SATISFIED
 from app.model.objects import Json, Key, condition_of, dig, labels_of, totals_of
-from app.model.quantity import parse_quantity
+from app.model.quantity import parse_quantity, parse_sum
 from app.scheduling.wording import few
 from app.store import outbox
 from app.store.outbox import Event
@@ -161,8 +160,6 @@ def _nearly_full(quota: Record) -> dict[str, tuple[str, str]]:
     totals, found = totals_of(quota.body), {}
     for resource, hard in totals.get("hard", {}).items():
         used = totals.get("used", {}).get(resource, "0")
-        with suppress(ValueError):  # a sum that is too long to read is above any limit
-            if not 0 < parse_quantity(hard) * NEARLY_FULL_PERCENT <= parse_quantity(used) * 100:
-                continue
-        found[resource] = used, hard
+        if 0 < parse_quantity(hard) * NEARLY_FULL_PERCENT <= parse_sum(used) * 100:
+            found[resource] = used, hard
     return found

@@ -17,7 +17,7 @@ from app.client.hub import Client, segment
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, CLUSTER_SET, NAMESPACE, RESOURCE_QUOTA, SET_QUOTA, Kind
 from app.model.names import NAMESPACE_NAME_LABEL
 from app.model.objects import Json, dig, totals_of
-from app.model.quantity import parse_quantity
+from app.model.quantity import parse_quantity, parse_sum
 from app.quota.terms import scopes_of
 
 
@@ -165,7 +165,7 @@ def _show_queue(client: Client, cluster_set: str, waiting: list[Json]) -> None:
 
 def _warn_of_excess(total: Json) -> None:
     for key, limit in total["hard"].items():
-        if parse_quantity(used := total["used"][key]) > parse_quantity(limit):
+        if parse_sum(used := total["used"][key]) > parse_quantity(limit):
             output.warn(
                 f"{key} is at {used}, above the limit of {limit}; that stops growth and evicts nothing"
             )

@@ -21,13 +21,14 @@ _split = re.compile(
 
 def parse_quantity(value: str | int | float) -> int:
     """Milli-units, rounded away from zero as Kubernetes does. Raises ValueError with the cause."""
-    return _parse(str(value).strip())
+    if len(text := str(value).strip()) > LONGEST:
+        raise ValueError(f"a quantity may have at most {LONGEST} characters")
+    return parse_sum(text)
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> int:
-    if len(text) > LONGEST:
-        raise ValueError(f"a quantity may have at most {LONGEST} characters")
+def parse_sum(text: str) -> int:
+    """For an amount that the hub added up, which may be longer than any that a user can write."""
     if not (parts := _split(text)):
         raise ValueError("must be a quantity such as 2, 500m, 1.5G or 4Gi")
     number, binary, exponent, decimal = parts.groups()

@@ -68,6 +68,16 @@ def test_clusters_by_set_of_each_kind(shared_hub, team):
     assert names(shared_hub, "get clusters --clusterset global") == names(shared_hub, "get mcl")
 
 
+def test_a_usage_that_is_longer_than_any_written_quantity_can_be_shown(shared_hub, team):
+    for name, amount in (("huge", "1e64"), ("tiny", "1m")):
+        run(shared_hub, f"create placement {name} -n {team} --count 1 --demand limits.cpu={amount}")
+        run(shared_hub, f"wait placement {name} -n {team}")
+    created = run(shared_hub, f"create quota q --clusterset {team} --hard limits.cpu=1")
+    for path in ("/berth/v1/overview/quotas", "/berth/v1/overview", "/metrics"):
+        assert shared_hub.send("GET", path).status_code == 200
+    assert "above the limit" in created.stderr
+
+
 def test_every_kind_can_be_listed_and_described(shared_hub, team):
     run(shared_hub, f"create placement p -n {team} --count 2 --demand cpu=1")
     run(shared_hub, f"create quota {team} -n {team} --hard cpu=3")

@@ -24,7 +24,7 @@ from app.model.kinds import (
 )
 from app.model.names import SATISFIED
 from app.model.objects import Json, condition_of, totals_of
-from app.model.quantity import parse_quantity
+from app.model.quantity import parse_sum
 from app.store.store import Store
 
 router = APIRouter(tags=["probes"])
@@ -85,17 +85,10 @@ async def _of_quotas(objects: Objects) -> Iterable[Metric]:
     for index, quota in enumerate(quotas, 1):
         for part, family in families.items():
             for resource, amount in totals_of(quota.body).get(part, {}).items():
-                family.add_metric([quota.kind.name, *quota.key, resource], _number(amount))
+                family.add_metric([quota.kind.name, *quota.key, resource], parse_sum(amount) / 1000)
         if index % (SLICE // 10) == 0:
             await asyncio.sleep(0)
     return families.values()
-
-
-def _number(quantity: str) -> float:
-    try:
-        return parse_quantity(quantity) / 1000
-    except ValueError:  # a sum may be longer than any quantity that a user can write
-        return float("inf")
 
 
 def _reason(placement: Json) -> str:

@@ -10,7 +10,7 @@ from app.api.overview.tables import has_words, page_of
 from app.index.records import Record
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, RESOURCE_QUOTA, SET_QUOTA
 from app.model.objects import Json, dig, totals_of
-from app.model.quantity import parse_quantity
+from app.model.quantity import parse_quantity, parse_sum
 from app.model.selectors import selector_of, text_of
 from app.quota.terms import scopes_of
 
@@ -21,7 +21,7 @@ def fullest(hard: Mapping[str, str], used: Mapping[str, str]) -> tuple[float, st
     """The largest used share of any limit, and its key. A limit of 0 with no usage does not count as full."""
 
     def share(key: str) -> float:
-        limit, amount = parse_quantity(hard[key]), parse_quantity(used.get(key, 0))
+        limit, amount = parse_quantity(hard[key]), parse_sum(used.get(key, "0"))
         return amount / limit if limit else sys.float_info.max if amount else 0.0
 
     return max(((share(key), key) for key in hard), default=(0.0, ""))
