@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 from app.cli import output
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from app.client.hub import Written
+    from app.model.objects import Json
 
 _writes: list[Written] = []
 note = _writes.append
@@ -19,18 +22,31 @@ forget = _writes.clear
 
 
 def report() -> None:
-    if _writes and (moves := _writes[-1].moves):
-        from app.cli.what_if import show_prediction
+    if questions := [write.moves for write in _writes if write.moves]:
+        _predict(questions)
+    else:
+        _count_losses()
 
-        with output.progress("Working out the moves"):
-            answer = moves()
-        # An older hub ignores the question.
-        if "placements" in answer and "quotas" in answer:
-            # What a program reads stays as it was.
-            is_quiet = output.has_written_document() or not answer["placements"]
-            with redirect_stdout(sys.stderr) if is_quiet else nullcontext():
-                show_prediction(answer)
-        return
+
+def _predict(questions: list[Callable[[], Json]]) -> None:
+    """The hub tries each dry run on its own, so the usage of quotas is true only if there is just one."""
+    from app.cli.what_if import show_prediction
+
+    with output.progress("Working out the moves"):
+        answers = [ask() for ask in questions]
+    # An older hub ignores the question.
+    if all("placements" in answer and "quotas" in answer for answer in answers):
+        by_key = {
+            (each["namespace"], each["name"]): each for answer in answers for each in answer["placements"]
+        }
+        placements = list(by_key.values())
+        # What a program reads stays as it was.
+        is_quiet = output.has_written_document() or not placements
+        with redirect_stdout(sys.stderr) if is_quiet else nullcontext():
+            show_prediction({"placements": placements, "quotas": [] if answers[1:] else answers[0]["quotas"]})
+
+
+def _count_losses() -> None:
     counts: Counter[str] = Counter()
     for write in _writes:
         counts.update(write.losses)

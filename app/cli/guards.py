@@ -66,13 +66,19 @@ def get_moves(client: Client, namespace: str | None, format: str, *, headers: bo
             output.say(f"placement/{each['name']}")
     elif answer["items"]:
         _show(answer["items"], headers=headers, most=100 if format == "wide" else 3)
-        if any(each["causes"] for each in answer["items"]):
-            command = f"berth approve guard {answer['items'][0]['guard']} --resource-version {answer['resourceVersion']}"
+        if held := [each for each in answer["items"] if each["causes"]]:
+            command = f"berth approve {_what_to_approve(held, namespace)} --resource-version {answer['resourceVersion']}"
             output.note(
                 f"\nMend the cause, and nothing moves. To let these through instead, run `{command}`."
             )
     else:
         output.note("No move is pending.")
+
+
+def _what_to_approve(moves: list[Json], namespace: str | None) -> str:
+    if namespace:  # approving a guard would also let the moves of other namespaces through
+        return f"placement {' '.join(each['name'] for each in moves)} -n {namespace}"
+    return f"guard {' '.join(sorted({each['guard'] for each in moves}))}"
 
 
 def _show(moves: list[Json], *, headers: bool = True, most: int = 3) -> None:

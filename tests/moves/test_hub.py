@@ -80,6 +80,27 @@ def test_approval_by_placement_and_by_guard(team):
     assert "name a guard or a placement" in refusal(team.hub, "approve")
 
 
+def test_a_dry_run_of_several_writes_shows_the_moves_of_each(team):
+    team.guard(maxRemovals=0)
+    team.run("label cluster {t}-a env=gone --overwrite")
+    preview = team.run("approve placement web all -n {t} --dry-run").stdout.partition("SATISFIED")[2]
+    assert " web " in preview and " all " in preview
+
+
+def test_the_suggested_approval_is_for_the_listed_moves_that_need_one(team):
+    delayed, held = sorted((team, Team(team.hub)), key=lambda each: each.name)
+    delayed.guard(maxRemovals="100%", minRemaining=0, delay="1h")
+    held.guard(maxRemovals=0)
+    for each in (delayed, held):
+        each.run("label cluster {t}-a env=gone --overwrite")
+    suggested = team.run("get moves").stderr.split()
+    assert held.name in suggested and delayed.name not in suggested
+    command = held.run("get moves -n {t}").stderr.split("`")[1]
+    assert command.startswith(f"berth approve placement all web -n {held.name} ")
+    held.run(command.removeprefix("berth "))
+    eventually(held.pending, {})
+
+
 def test_the_gitops_routes_keep_answering_a_tenant_whose_binding_was_deleted(shared_hub, team):
     team.guard()
     with shared_hub.client(team.token()) as tenant:
