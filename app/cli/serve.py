@@ -1,5 +1,6 @@
 """`berth serve`."""
 
+import gc
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -83,6 +84,8 @@ def serve(
     )
     journal_bytes = _journal_bytes(journal_size)
 
+    # The imports leave almost no garbage, and looking for it would take a seventh of their time.
+    gc.disable()
     import logging
 
     import uvloop
@@ -94,6 +97,8 @@ def serve(
     from app.server.settings import Settings, TlsSettings
     from app.store.database import CannotStart, DatabaseAway, describe
 
+    gc.freeze()
+    gc.enable()
     logs.set_up(as_json=log_format is LogFormat.json, level=log_level)
     names = tuple(name for each in tls_name or () for name in each.replace(",", " ").split())
     settings = Settings(

@@ -26,11 +26,11 @@ class Commentary(Bystander):
             self.show_figures()
 
     def has_had_enough(self):
-        return time.monotonic() > self._deadline
+        return self.was_interrupted or time.monotonic() > self._deadline
 
     def interrupt(self, *_):
         """The round is finished and the run is judged. A second signal ends it at once."""
-        self._deadline = 0
+        self.was_interrupted = True
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
 

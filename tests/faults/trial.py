@@ -37,6 +37,8 @@ class Result(NamedTuple):
 class Bystander:
     """Whoever follows a run, and may end it."""
 
+    was_interrupted = False
+
     def tell(self, text):
         pass
 
@@ -95,9 +97,10 @@ def _rounds(workload, faults, names, result, bystander):
             faults.rig.leader()
             found = _that_last(lambda: checks.decisions(commits.stored(faults.rig)))
         except Exception as error:
-            mishaps += 1
-            bystander.tell(traceback.format_exc())
-            found = [f"fault {len(result.faults)}, {result.faults[-1]}, went wrong: {error!r}"]
+            mishaps, found = mishaps + 1, []
+            if not bystander.was_interrupted:  # Ctrl-C stops the replicas too
+                bystander.tell(traceback.format_exc())
+                found = [f"fault {len(result.faults)}, {result.faults[-1]}, went wrong: {error!r}"]
             faults.mend()
         for breach in found:
             bystander.tell(f"breach: {breach}")
