@@ -26,6 +26,7 @@ DRY_RUN_SECONDS = 0.02
 """A dry run that takes longer is given up here, and run on a copy of the state."""
 LONG_SECONDS = 0.1
 LONG_CHANGES = 1000
+NOTEWORTHY_SECONDS = 0.5
 CONTENDED_SECONDS = 1.0
 LONGEST_LOCKED_GAP = 1000
 SLOWEST_CHANGES_A_SECOND = 500
@@ -153,7 +154,7 @@ class Writer:
         if stored:
             replica.publish(tx.changes)
             if long_job:
-                self.queue.note_long(long_job, time.monotonic() - began)
+                self._note_long(long_job, len(tx.changes), time.monotonic() - began)
             for job in batch:
                 job.finish(job.error)
             return
@@ -162,6 +163,14 @@ class Writer:
             if locked and job.leader:
                 job.finish(NotLeader("this replica no longer leads"))
         self._run_again(batch)
+
+    def _note_long(self, job: Job, changes: int, seconds: float) -> None:
+        self.queue.note_long(job, seconds)
+        if seconds >= NOTEWORTHY_SECONDS:
+            whose = "the hub's own" if job.leader else "a caller's"
+            logger.warning(
+                "other writes were held for %.2f s by %s write of %d objects", seconds, whose, changes
+            )
 
     async def _between_slices(self) -> None:
         """The time that a batch takes to run is not the database's, so it must not count towards the link's limit."""

@@ -68,6 +68,11 @@ class Triggers:
     def _favours_holders(self) -> bool:
         return any(rule.favours_holders(self._state.fleet) for rule in FILTERS)
 
+    @cached_property
+    def _ranked_resources(self) -> set[str]:
+        """The names of the AddOnPlacementScores that some placement ranks by."""
+        return {resource for resource, _ in self._placements.rankers.by_key(inputs.SCORE)}
+
     def notice(self, changes: Sequence[Change], new_results: NewResults | None = None) -> None:
         state, memory, self._new_results = self._state, self._memory, new_results or {}
         for change in pausing(changes):
@@ -144,11 +149,13 @@ class Triggers:
         self._memory.rule_due = -math.inf
 
     def _score(self, change: Change) -> None:
-        old, new = (scores_of(record.body) if record else NO_SCORES for record in (change.old, change.new))
-        self._gather_scores(change.record.namespace, change.record.name, old, new, "changed")
-        self._memory.score_due = min(self._memory.score_due, new.valid_until)
         if not change.new:
             self._memory.score_deleted = change.revision
+        record = change.record
+        if record.name in self._ranked_resources or b'"validUntil"' in record.json:
+            old, new = (scores_of(each.body) if each else NO_SCORES for each in (change.old, change.new))
+            self._gather_scores(record.namespace, record.name, old, new, "changed")
+            self._memory.score_due = min(self._memory.score_due, new.valid_until)
 
     def _set(self, change: Change) -> None:
         old, new, name = change.old, change.new, change.record.name
