@@ -24,6 +24,7 @@ REQUESTS = Histogram(
 )
 LOOP_LAG = Histogram("berth_event_loop_lag_seconds", "How late the event loop runs a timer.", buckets=SECONDS)
 THROTTLED = Counter("berth_throttled_requests", "Requests refused with 429, by what was full.", ["queue"])
+INTERRUPTED = Counter("berth_interrupted_writes", "Long writes that gave way to a failover, and ran again.")
 LEADER = Gauge("berth_leader", "1 while this replica runs the controllers.")
 ELECTIONS = Counter("berth_leader_elections", "Times that this replica has become the leader.")
 CRASHES = Counter("berth_task_crashes", "Background tasks that crashed and were restarted.", ["task"])

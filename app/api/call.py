@@ -41,6 +41,8 @@ class Call:
     """Sent as Warning headers."""
     resource: str = ""
     """What the route's rule names, on Berth's own routes."""
+    urgent: bool = False
+    """Its writes may start a failover, so they interrupt a long write."""
     _losses: Losses = field(default_factory=Losses)
     _spans: list[tuple[int, int]] = field(default_factory=list)
     """The first and the last revision of each write. The first is the id of its journal entry."""
@@ -67,7 +69,7 @@ class Call:
                 raise BadRequest("Berth-Report: moves goes only with dryRun=All")
             raise Previewed(await simulate.predict(self.store, _emptying(as_caller), self.view().namespace))
         result, written = await cel_results.retrying(
-            self.store, lambda: self.store.write(as_caller, dry_run=dry_run)
+            self.store, lambda: self.store.write(as_caller, dry_run=dry_run, urgent=self.urgent)
         )
         self.warnings += written.warnings
         self._losses += written.losses

@@ -83,7 +83,7 @@ class Blame:
             self._notice_taints(change)
 
     def notice(self, changes: Sequence[Change]) -> None:
-        for change in changes:
+        for change in pausing(changes):
             if change.kind is PLACEMENT and not change.new:
                 self._put_off.pop(change.record.key, None)
             elif change.kind is CLUSTER:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
+from app.fair.slices import pausing
 from app.index.records import Record
 from app.index.state import clusters_on
 from app.model.kinds import DECISION, PLACEMENT
@@ -16,7 +17,7 @@ from app.store.transaction import Transaction
 def kept_groups(stored: Mapping[str, Record], selected: Collection[str]) -> list[Group]:
     """The groups as they stand, less the clusters that are no longer selected."""
     groups: dict[str, Group] = {}
-    for page in stored.values():
+    for page in pausing(stored.values()):
         labels = labels_of(page.body)
         group = groups.setdefault(
             labels.get(GROUP_INDEX_LABEL, ""), Group(labels.get(GROUP_NAME_LABEL, ""), [])
@@ -60,7 +61,7 @@ def write_pages(
         "controller": True,
         "blockOwnerDeletion": True,
     }
-    old = {name: clusters_on(page.body) for name, page in stored.items()}
+    old = {name: clusters_on(page.body) for name, page in pausing(stored.items())}
     for name, passing_through in write_order(old, {name: page.clusters for name, page in pages.items()}):
         current = tx.get(DECISION, placement.namespace, name)
         if name not in pages:

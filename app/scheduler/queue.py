@@ -68,6 +68,7 @@ class Queue:
         self._parked: set[Key] = set()
         self._awaited: dict[str, tuple[Request, set[Key]]] = {}
         self._starving: list[tuple[Key, bool]] = []
+        self._starving_large: Key | None = None
         self._takes = count(1)
 
     def __len__(self) -> int:
@@ -145,13 +146,30 @@ class Queue:
             waits_for_room = key in self._entries and bool(self._entries[key].waiting_for)
             self._starving.insert(0, (key, not waits_for_room or waited > STARVING_WAITER_SECONDS))
 
-    def take(self, least: Urgency = Urgency.REFRESH) -> tuple[Key, Request] | None:
-        """The most urgent, except that every fourth turn goes to one that has waited long."""
-        key = None
+    def _starving_turn(self, least: Urgency) -> Key | None:
+        """The turn of a large one is kept for the start of a slice, and for after the failovers of small ones."""
         if self._starving and next(self._takes) % 4 == 0:
             starving, itself = self._starving.pop()
             if self._is_ready(starving) and self.requests[starving].urgency <= least:
                 key = starving if itself else self._first(self.requests[starving].urgency)
+                if not key or self._seats[key].lanes in self._small:
+                    return key
+                self._starving_large = key
+        if not self._starving_large or self._taken or self._small[Urgency.LOST].first(self._is_waiting):
+            return None
+        key, self._starving_large = self._starving_large, None
+        return (
+            key
+            if self._is_ready(key) and self._may_run(key) and self.requests[key].urgency <= least
+            else None
+        )
+
+    def take(self, least: Urgency = Urgency.REFRESH) -> tuple[Key, Request] | None:
+        """The most urgent, except that every fourth turn goes to one that has waited long.
+
+        A large one is given only at the start of a slice, so that no other run waits for it to commit.
+        """
+        key = self._starving_turn(least)
         for urgency in Urgency:
             if key is None and urgency <= least:
                 key = self._first(urgency)
@@ -164,8 +182,10 @@ class Queue:
             self._seats[key] = seat
             self._push(key)
             key = self._first(request.urgency) or key
-        self._taken.add(key)
         lanes, _, lane = self._seats[key]
+        if self._taken and lanes in self._large:
+            return None
+        self._taken.add(key)
         lanes.rounds.begin(lane)
         if entry := self._entries.get(key):
             self.whole.discard(entry.policy)

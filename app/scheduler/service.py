@@ -23,6 +23,8 @@ from app.store.journal import reading
 from app.store.replica import Feed
 from app.store.store import Store
 from app.store.transaction import Progress, Transaction
+from app.store.write_queue import FAILOVER_SECONDS, MOST_INTERRUPTIONS
+from app.store.writer import GaveWay
 
 SLICE_CHANGES = 200
 SAVE_SECONDS = 1.0
@@ -66,6 +68,8 @@ class Scheduler:
         self._loop = Loop(state, progress, cel.awaited_by, self._large.has)
         self._allowance, self._rhythm = Allowance(), Rhythm()
         self._saved, self._version = progress, state.version
+        self._interruptions = 0
+        """Since the last long run that was committed."""
         feed.is_urgent = partial(self._is_urgent, state)
 
     def _is_urgent(self, state: State, changes: Sequence[Change]) -> bool:
@@ -102,8 +106,15 @@ class Scheduler:
                 await self._feed.wait(min(wait, SAVE_SECONDS))
 
     async def _commit_slice(self, leader: str) -> None:
-        self._saved, batch, ended, long_since = await self._store.write(self._slice, leader=leader)
+        try:
+            self._saved, batch, ended, long_since = await self._store.write(self._slice, leader=leader)
+        except GaveWay:
+            self._loop.queue.start_slice(time.time())
+            self._large.resume_at = time.monotonic() + FAILOVER_SECONDS
+            self._interruptions += 1
+            return
         if long_since is not None:
+            self._interruptions = 0
             self._large.resume_at = self._store.long_writes.book(
                 time.monotonic() - long_since, time.monotonic()
             )
@@ -137,7 +148,11 @@ class Scheduler:
         # What others do in its pauses does not use the slice up, or a busy hub would commit after every run or two.
         cpu_deadline, deadline, long_since = cpu + self._rhythm.slice_seconds, clock + LONGEST_SECONDS, None
         cpu_before, changes_before = cpu, 0
+        # A large placement starts its slice. Later in one, giving way would undo the runs before it.
+        tx.gives_way = self._interruptions < MOST_INTERRUPTIONS
         for key, policy, urgency, ran in loop.turns(tx, self._allowance.least(clock)):
+            tx.gives_way = False
+            tx.allow(None)
             start, clock = clock, time.monotonic()
             if ran:
                 spent = own_time() - cpu_before

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from app.fair.slices import pausing
 from app.index.records import Record
 from app.index.state import State
 from app.model.names import MISCONFIGURED, SATISFIED
@@ -20,7 +21,7 @@ PREEMPTED = "Preempted"
 
 def group_statuses(pages: dict[str, Page]) -> list[Json]:
     groups: dict[int, Json] = {}
-    for name, (index, group_name, clusters) in pages.items():
+    for name, (index, group_name, clusters) in pausing(pages.items()):
         empty = {
             "decisionGroupIndex": index,
             "decisionGroupName": group_name,

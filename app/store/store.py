@@ -63,16 +63,22 @@ class Store:
         return len(self._writer.queue)
 
     async def write(
-        self, operation: Callable[[Transaction], T], *, dry_run: bool = False, leader: str | None = None
+        self,
+        operation: Callable[[Transaction], T],
+        *,
+        dry_run: bool = False,
+        leader: str | None = None,
+        urgent: bool = False,
     ) -> T:
         """Runs the operation against the head, and returns its result once that is durable.
 
         The operation may run more than once, so it must change nothing but the transaction. If it raises, it
         leaves no trace. With `leader`, it starts a batch, and commits only while that holder has the lease.
         A long one gives way to the event loop at its reads and writes, but other writes wait until it ends.
+        Only an `urgent` one, which may start a failover, does not: the long one is undone, and runs again after it.
         """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.submit(Job(operation, done, dry_run, leader, current_name()))
+        self._writer.submit(Job(operation, done, dry_run, leader, current_name(), urgent and not dry_run))
         try:
             return await done
         except NeedsCopy:

@@ -1,5 +1,6 @@
 """What an operation gets from the writer: the state at the head, and ways to change it."""
 
+import math
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -95,6 +96,8 @@ class Transaction:
         """An index failed halfway through a change, which therefore cannot be undone."""
         self.by_controller = False
         """The operation that is running is the hub's own, so no limit on size holds for it."""
+        self.gives_way = False
+        """The operation that is running may be undone for the sake of a failover, and run again later."""
         self._deadline: float | None = None
         self._writes = 0
 
@@ -109,6 +112,10 @@ class Transaction:
     def allow(self, seconds: float | None) -> None:
         """After this much CPU time, a write raises TooSlow. The first few never do: a copy would be no quicker."""
         self._deadline, self._writes = None if seconds is None else own_time() + seconds, 0
+
+    def interrupt(self) -> None:
+        """The next write raises TooSlow."""
+        self._deadline, self._writes = -math.inf, FEW_WRITES
 
     def _begin_write(self) -> None:
         if self._deadline is not None:

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import asyncpg
 
@@ -16,7 +18,7 @@ from app.store import log
 from app.store.database import DatabaseAway, describe
 from app.store.replica import Replica
 from app.store.transaction import CelLookup, TooSlow, Transaction
-from app.store.write_queue import Job, WriteQueue
+from app.store.write_queue import FAILOVER_SECONDS, MOST_INTERRUPTIONS, Job, WriteQueue
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,8 @@ DRY_RUN_SECONDS = 0.02
 """A dry run that takes longer is given up here, and run on a copy of the state."""
 LONG_SECONDS = 0.1
 LONG_CHANGES = 1000
+INTERRUPTIBLE_SECONDS = 0.1
+"""A write that has run for less may be about to end, and is not undone for a failover."""
 NOTEWORTHY_SECONDS = 0.5
 CONTENDED_SECONDS = 1.0
 LONGEST_LOCKED_GAP = 1000
@@ -41,6 +45,10 @@ class NotLeader(Unavailable):
 
 class NeedsCopy(Exception):
     """A dry run was too long for the writer."""
+
+
+class GaveWay(Exception):
+    """A controller's long write was undone for the sake of a failover."""
 
 
 class NotStored(DatabaseAway):
@@ -68,6 +76,7 @@ class Writer:
         self.queue = WriteQueue()
         self._wake = asyncio.Event()
         self._lock_until = self._quiet_until = self._allowed_until = 0.0
+        self._job_began = self._urgent_at = -math.inf
         self._committing = False
 
     def submit(self, job: Job) -> None:
@@ -133,10 +142,10 @@ class Writer:
         if locked and not await self._lock(connection, idle_seconds):
             return
         tx = Transaction(replica.state, replica.mirror.revision, time.time(), self._options, self._cel)
-        stored = False
+        stored, between = False, partial(self._between_slices, tx)
         began = self._allowed_until = time.monotonic()
         try:
-            long_job = await sliced(lambda: self._run_jobs(tx, batch), self._between_slices)
+            long_job = await sliced(lambda: self._run_jobs(tx, batch), between)
             if locked and time.time() - tx.now > idle_seconds / 2:
                 # The lock has been idle for so long that PostgreSQL may end the session as frozen. Run the jobs
                 # again, one at a time. The slow one then asks for a longer timeout.
@@ -147,7 +156,7 @@ class Writer:
         finally:
             try:
                 if not (stored or tx.damaged):
-                    await sliced(lambda: tx.roll_back(tx.base), self._between_slices)
+                    await sliced(lambda: tx.roll_back(tx.base), between)
             finally:
                 if tx.damaged:
                     replica.rebuild()
@@ -172,11 +181,14 @@ class Writer:
                 "other writes were held for %.2f s by %s write of %d objects", seconds, whose, changes
             )
 
-    async def _between_slices(self) -> None:
+    async def _between_slices(self, tx: Transaction) -> None:
         """The time that a batch takes to run is not the database's, so it must not count towards the link's limit."""
         self._link.allow(time.monotonic() - self._allowed_until)
         self._allowed_until = time.monotonic()
         await next_turn()
+        is_long = tx.gives_way and time.monotonic() > self._job_began + INTERRUPTIBLE_SECONDS
+        if is_long and (self._job_began < self._urgent_at + FAILOVER_SECONDS or self.queue.has_urgent()):
+            tx.interrupt()
 
     async def _lock(self, connection: asyncpg.Connection, idle_seconds: float) -> bool:
         """Locks the head row and catches up with it.
@@ -232,8 +244,13 @@ class Writer:
             if job.done.done():
                 continue
             batch.append(job)
-            start, cpu = tx.revision, own_time()
+            start, cpu, self._job_began = tx.revision, own_time(), now
             _run_job(tx, job)
+            if isinstance(job.error, GaveWay):
+                self._give_way(batch.pop())
+                break
+            if job.urgent and tx.revision > start:
+                self._urgent_at = now
             if tx.revision - start > LONG_CHANGES or own_time() - cpu > LONG_SECONDS:
                 long_job = job
             job.seconds, now = time.monotonic() - now, time.monotonic()
@@ -243,17 +260,26 @@ class Writer:
             batch[-1].seconds += time.monotonic() - now
         return long_job
 
+    def _give_way(self, job: Job) -> None:
+        metrics.INTERRUPTED.inc()
+        if job.leader:
+            job.finish(job.error)
+        else:
+            self.queue.put_off(job)
+
 
 def _run_job(tx: Transaction, job: Job) -> None:
     start, progress, tx.warnings, job.error = tx.revision, tx.progress, [], None
     tx.by_controller = bool(job.leader)
+    tx.gives_way = not (job.leader or job.urgent or job.dry_run) and job.interruptions < MOST_INTERRUPTIONS
     tx.allow(DRY_RUN_SECONDS if job.dry_run else None)
     try:
         job.result = job.operation(tx)
     except TooSlow:
-        job.error = NeedsCopy()
+        job.error = NeedsCopy() if job.dry_run else GaveWay()
     except Exception as error:
         job.error = error
+    tx.gives_way = False
     tx.allow(None)
     if tx.damaged:
         raise RuntimeError("an index failed to take a change") from job.error

@@ -8,8 +8,9 @@ from app.admission import sizes, writes
 from app.admission.apply import apply_objects
 from app.fair import shares, slices
 from app.model.errors import TooLarge, TooManyRequests
-from app.model.kinds import CLUSTER, NAMESPACE, PLACEMENT
+from app.model.kinds import CLUSTER, DECISION, NAMESPACE, PLACEMENT
 from app.model.patches import merge_patch
+from app.scheduler import throttle, writing
 from app.store import write_queue, writer
 from tests import build
 from tests.harness import sql
@@ -80,6 +81,57 @@ async def test_reads_are_answered_during_a_long_write_and_show_none_of_it(store,
     read.append(store.mirror.revision)
     await writing
     assert (read, store.mirror.revision) == ([start], start + 1)
+
+
+@pytest.fixture
+def every_write_is_long(monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(writer, "INTERRUPTIBLE_SECONDS", 0)
+    monkeypatch.setattr(writer, "FAILOVER_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("every_write_is_long")
+@pytest.mark.parametrize("urgent_token", ["on-call", "loud"])
+async def test_a_long_write_gives_way_to_urgent_ones_but_not_for_ever(
+    store, write_as, monkeypatch, urgent_token
+):
+    monkeypatch.setattr(write_queue, "FAILOVER_SECONDS", 0.01)
+    urgent, start = [], store.mirror.revision
+
+    def long(tx):
+        create("a")(tx)
+        urgent.append(write_as(urgent_token, create(f"urgent{len(urgent)}"), urgent=True))
+        return create(*"bcdefgh")(tx)
+
+    last = await write_as("loud", long)
+    assert [record.revision - start for record in await asyncio.gather(*urgent)] == [1, 2, 3, 12]
+    assert last.revision - start == 11
+
+
+@pytest.mark.usefixtures("every_write_is_long")
+async def test_a_failover_goes_before_the_run_of_a_large_placement_that_has_begun(
+    store, database_url, write_as, monkeypatch
+):
+    monkeypatch.setattr(throttle, "MANY_PAGES", 10)
+    in_waves = {"decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": 1}}}
+    write_pages, outages = writing.write_pages, []
+
+    def meeting_an_outage(tx, placement, *arguments):
+        if placement.name == "large" and not outages:
+            taint = patch(CLUSTER, "", "c0", {"spec": {"taints": [build.taint("outage")]}})
+            outages.append(write_as("on-call", taint, urgent=True))
+        write_pages(tx, placement, *arguments)
+
+    monkeypatch.setattr(writing, "write_pages", meeting_an_outage)
+    async with scheduled(store, database_url) as hub:
+        await hub.apply(*(build.cluster(f"c{n}") for n in range(20)), build.placement("small", 1))
+        await hub.settle()
+        await hub.apply(build.placement("large", **in_waves))
+        await hub.settle()
+    pages = sorted(store.mirror.objects.each(DECISION), key=lambda page: page.revision)
+    assert (pages[0].name, len(pages)) == ("small-decision-1", 20)
+    assert pages[0].revision > (await outages[0]).revision
+    assert all(page.created == page.revision and b'"c0"' not in page.json for page in pages[1:])
 
 
 async def test_a_slow_dry_run_leaves_the_writer_to_others(store, write_as, monkeypatch):

@@ -16,14 +16,15 @@ from app.api.responses import json_response
 from app.fair.slices import pausing, sliced
 from app.model.base import Model
 from app.model.errors import ApiError, BadRequest, Conflict, TooLarge, quoted
-from app.model.kinds import SERVED, Kind
+from app.model.kinds import CLUSTER, SERVED, Kind
 from app.model.names import DEFAULT_NAMESPACE
-from app.model.objects import Json
+from app.model.objects import Json, dig
 from app.model.patches import merge_patch
 from app.model.sizes import require_few_values
 from app.store.transaction import Transaction
 
 MOST_STEPS = 200_000
+MOST_URGENT_STEPS = 200
 MOST_REPATCHED_BYTES = 2 * 1024 * 1024
 """A small step can rewrite a large object, so without this a batch could write far more than it and the hub hold."""
 
@@ -64,6 +65,7 @@ async def batch(
 ) -> Response:
     """Each step needs the right to patch or delete its object. A refusal has its position in `details.index`."""
     steps = await sliced(lambda: [_checked(call, *each) for each in enumerate(pausing(body.items))])
+    call.urgent = len(steps) <= MOST_URGENT_STEPS and any(map(_may_lose_cluster, steps))
     return json_response({"items": await call.write(lambda tx: _run(tx, steps), dry_run=bool(dry_run))})
 
 
@@ -89,6 +91,10 @@ def _target(step: Step) -> tuple[Kind, str, str]:
     if step.force and step.action != "delete":
         raise BadRequest("force goes only with the action delete")
     return kind, (step.namespace or DEFAULT_NAMESPACE) if kind.namespaced else "", step.name
+
+
+def _may_lose_cluster(step: Step) -> bool:
+    return step.kind == CLUSTER.name and (step.action == "delete" or bool(dig(step.patch, "spec", "taints")))
 
 
 def _run(tx: Transaction, steps: list[Step]) -> list[Json]:

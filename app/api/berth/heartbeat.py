@@ -54,6 +54,7 @@ async def heartbeat(
     # Looked up again, since the cluster's lease may have run out while the beat was being stored.
     cluster = accepted_cluster(store.mirror.objects, name)
     if _is_news(call, cluster, beat):
+        call.urgent = not beat.available
         cluster = await call.write(partial(_report, name=name, beat=beat))
     return json_response({"leaseDurationSeconds": lease_seconds(cluster.body)})
 
@@ -82,6 +83,7 @@ async def many_heartbeats(
             results.given[index] = _taken(cluster)
         else:
             news[index] = beat
+    call.urgent = not all(beat.available for beat in news.values())
     await results.write(call, news, lambda tx, beat: _taken(_report(tx, beat.cluster, beat)))
     return results.response()
 

@@ -17,6 +17,7 @@ from app.api.responses import success
 from app.index.records import Record
 from app.model.base import Count, Model
 from app.model.errors import BadRequest, Cause, Invalid, details_of
+from app.model.kinds import CLUSTER
 from app.model.validation import cause_of
 from app.store.transaction import Transaction
 
@@ -90,6 +91,7 @@ async def delete(exchange: Exchange) -> Response:
         old = existing(tx, target)
         return old, _delete(tx, old, options)
 
+    exchange.call.urgent = target.kind is CLUSTER
     old, kept = await exchange.call.write(operation, dry_run=bool(options.dry_run))
     if kept or target.kind.returns_deleted:
         return exchange.answer(form.one(as_shown(exchange, old, kept or old, bool(options.dry_run))))

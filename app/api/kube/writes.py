@@ -57,8 +57,9 @@ def as_shown(exchange: Exchange, old: Record | None, new: Record, dry_run: bool)
 
 async def write(exchange: Exchange, operation: Callable[[Transaction], Record]) -> tuple[Record, bool]:
     """The object as the caller may see it, and whether it is new."""
-    call, _, target, query = exchange
+    call, request, target, query = exchange
     old, dry_run = None, "dryRun" in query
+    call.urgent = target.kind is CLUSTER and b"taints" in await request.body()
 
     def noting_old(tx: Transaction) -> Record:
         nonlocal old

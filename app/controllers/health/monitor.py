@@ -109,8 +109,9 @@ class _Monitor:
             some = names[start : start + CLUSTERS_A_WRITE]
             leases.hear(*await heartbeats.last_heard(self._store.database, some), some)
             operation = partial(_mark, names=still(some), finding=finding)
-            for cluster in await self._store.write(operation, leader=self._leader):
-                state = "late" if finding is health.MISSED else "unreachable"
+            is_late = finding is health.MISSED
+            for cluster in await self._store.write(operation, leader=self._leader, urgent=not is_late):
+                state = "late" if is_late else "unreachable"
                 logger.warning("cluster %s is %s: %s", cluster.name, state, finding.reason)
 
 
