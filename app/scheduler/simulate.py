@@ -47,6 +47,8 @@ class Moved:
     loses: list[str]
     replicas: dict[str, int]
     """By cluster, how many more or fewer there are. Empty for a placement without replicas."""
+    had: Counter[str]
+    """How many replicas each of those clusters had before."""
 
 
 @dataclass
@@ -155,7 +157,7 @@ def _collect(tx: Transaction, prediction: Prediction) -> Iterator[None]:
         identity = change.kind.name, change.record.key
         net[identity] = change._replace(old=net[identity].old) if identity in net else change
     listed: dict[Key, tuple[set[str], set[str]]] = {}
-    resized: defaultdict[Key, Counter[str]] = defaultdict(Counter)
+    counts: defaultdict[Key, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
     for change in net.values():
         if not (change.old or change.new):
             continue
@@ -170,12 +172,14 @@ def _collect(tx: Transaction, prediction: Prediction) -> Iterator[None]:
                     listed.setdefault(owner, (set(), set()))[side].update(clusters_on(page.body))
                     for each in dig(page.body, "status", "decisions") or ():
                         if "replicas" in each:
-                            resized[owner][each["clusterName"]] += each["replicas"] * (1 if side else -1)
+                            counts[owner][side][each["clusterName"]] += each["replicas"]
         yield
     for key, (old, new) in sorted(listed.items()):
         current, written = tx.get(PLACEMENT, *key), net.get((PLACEMENT.name, key))
-        replicas = {name: count for name, count in sorted(resized[key].items()) if count}
+        had, more = counts[key]
+        more.subtract(had)
+        replicas = {name: count for name, count in sorted(more.items()) if count}
         prediction.placements[key] = Moved(
-            written.old if written else current, current, sorted(new - old), sorted(old - new), replicas
+            written.old if written else current, current, sorted(new - old), sorted(old - new), replicas, had
         )
         yield

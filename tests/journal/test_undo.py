@@ -125,6 +125,17 @@ async def test_a_dry_run_shows_the_moves_that_would_follow(web):
     ]
 
 
+async def test_a_dry_run_shows_the_replicas_that_would_follow(fleet):
+    four = {"total": 4, "demand": {"cpu": "1"}}
+    await fleet.apply(build.cluster("a"), quota("q", {"requests.cpu": 2}))
+    slip = await fleet.apply(build.placement("hog", 1, demand=ONE_CPU))
+    await fleet.held()
+    await fleet.apply(build.placement("later", replicas=four))
+    assert (await fleet.held())["later"] == {"a": 1}
+    (later,) = (await fleet.undo(slip, dryRun="All"))["following"]
+    assert (later["name"], later["gains"], later["replicas"]) == ("later", [], {"a": [1, 2]})
+
+
 async def test_a_large_placement_gets_back_more_than_its_history_names(fleet):
     names = [f"c{number:03}" for number in range(260)]
     await fleet.apply(

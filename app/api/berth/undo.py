@@ -24,9 +24,10 @@ from app.model.base import Model
 from app.model.errors import Expired, Forbidden, TooLarge, Unavailable
 from app.model.kinds import DECISION, SERVED
 from app.model.objects import Json, merge_patch_between
-from app.scheduler.simulate import predict
+from app.scheduler import simulate
 from app.store.journal import reading
 from app.store.journal.entries import fields_of
+from app.store.journal.moves import Shifts
 from app.store.journal.reading import Item
 from app.store.transaction import Transaction
 
@@ -174,13 +175,18 @@ async def _following(call: Call, operation: _Operation, returns: Sequence[Return
     def change(tx: Transaction) -> None:
         operation(tx)
 
-    prediction, returned = await predict(call.store, change), {each.key for each in returns}
-    view = call.view()
+    prediction = await simulate.predict(call.store, change, call.view().namespace)
+    returned, view = {each.key for each in returns}, call.view()
     return [
-        moved(key, {**dict.fromkeys(each.gains, (0, 1)), **dict.fromkeys(each.loses, (1, 0))}, view)
+        moved(key, shifts, view)
         for key, each in prediction.placements.items()
-        if (each.gains or each.loses) and each.new and key not in returned and view.namespace(key[0])
+        if each.new and key not in returned and view.namespace(key[0]) and (shifts := _shifts(each))
     ]
+
+
+def _shifts(move: simulate.Moved) -> Shifts:
+    resized = {name: (move.had[name], move.had[name] + more) for name, more in move.replicas.items()}
+    return {**dict.fromkeys(move.gains, (0, 1)), **dict.fromkeys(move.loses, (1, 0)), **resized}
 
 
 def _written(revert: Revert, health_checks: bool) -> Json:
