@@ -5,6 +5,7 @@ import json
 import pytest
 
 from app.model.kinds import CLUSTER, GUARD, NAMESPACE, PLACEMENT, RESOURCE_QUOTA
+from app.model.names import AVAILABLE, HEALTH_ANNOTATION
 from tests import build
 from tests.cli.runner import documents, refusal, run
 from tests.harness import eventually
@@ -183,3 +184,24 @@ def test_diff_shows_objects_and_moves_to_a_viewer_with_kubectls_exit_codes(repo)
     failed = run(repo.hub, line, repo.text(), succeeds=False)
     assert failed.exit_code == 2 and "stdin:" in failed.stderr
     assert run(None, "diff -f -", repo.text(), succeeds=False).exit_code == 2
+
+
+def test_diff_shows_every_status_that_a_file_can_set(repo):
+    repo.files["two"]["metadata"]["annotations"] = {HEALTH_ANNOTATION: "external"}
+    repo.apply()
+    false = {
+        "status": "False",
+        "reason": "Filed",
+        "message": "",
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }
+    for status in (
+        {"allocatable": {"cpu": "4"}},
+        {"managedNamespaces": [{"name": "web", "clusterSet": repo.name}]},
+        {"conditions": [{"type": "Audited", **false}]},
+        {"conditions": [{"type": AVAILABLE, **false}]},
+    ):
+        repo.files["two"].setdefault("status", {}).update(status)
+        assert run(repo.hub, repo.line("diff"), repo.text(), succeeds=False).exit_code == 1
+        repo.apply()
+        run(repo.hub, repo.line("diff"), repo.text())

@@ -16,7 +16,9 @@ from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
 from app.index.records import Record
+from app.model.cluster_health import ACCEPTED, JOINED
 from app.model.kinds import AUTOSCALER, PLACEMENT
+from app.model.names import AVAILABLE
 from app.model.objects import Json, labels_of, own_annotations
 from app.scheduler import simulate
 from app.store.transaction import Transaction
@@ -24,7 +26,8 @@ from app.store.transaction import Transaction
 router = APIRouter(tags=["files"], dependencies=STRICT_QUERY, route_class=LargeBodyRoute)
 
 _FROM_FILES = ("name", "namespace", "finalizers", "ownerReferences")
-_STATUS_FROM_FILES = ("allocatable", "capacity", "clusterClaims", "version")
+_HUBS_CONDITIONS = (ACCEPTED, JOINED, AVAILABLE)
+"""A file may give Available too. A change of it shows in the taints."""
 
 
 class ObjectChange(BaseModel):
@@ -98,5 +101,8 @@ def _comparable(record: Record | None, view: View) -> Json | None:
         "annotations": own_annotations(body),
     }
     body["metadata"] = {field: value for field, value in metadata.items() if value}
-    given = {field: status[field] for field in _STATUS_FROM_FILES if status.get(field)}
-    return {**body, "status": given} if given and rules.of(shown.kind).takes_status(body) else body
+    if not rules.takes_status(shown.kind, shown.body):
+        return body
+    conditions = [each for each in status.get("conditions", ()) if each["type"] not in _HUBS_CONDITIONS]
+    given = {field: value for field, value in {**status, "conditions": conditions}.items() if value}
+    return {**body, "status": given} if given else body
