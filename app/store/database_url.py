@@ -4,6 +4,7 @@ asyncpg knows only some of libpq's parameters, and sends the others to the serve
 No message here quotes the URL, because it may hold a password.
 """
 
+import configparser
 import os
 import random
 import re
@@ -90,9 +91,8 @@ class DatabaseUrl:
 
 def read_database_url(text: str) -> DatabaseUrl:
     given = _parameters(text.strip())
-    if "service" not in given:  # a service file outranks the variables, and asyncpg reads both
-        given = {name: os.environ.get(variable, "") for name, variable in _VARIABLES.items()} | given
-    given = {name: value for name, value in given.items() if value}
+    variables = {name: os.environ.get(variable, "") for name, variable in _VARIABLES.items()}
+    given = {name: value for name, value in (variables | _of_service(given) | given).items() if value}
     notes = _settle_tls(given)
     hosts = _hosts(given)
     if any(_NEON_POOLER.search(host) for host, _ in hosts):
@@ -135,6 +135,19 @@ def _parameters(text: str) -> Parameters:
     ports = [parts["port"] or "" for parts in hosts]
     own["port"] = ",".join(ports) if any(ports) else ""
     return {name: value for name, value in own.items() if value} | query
+
+
+def _of_service(given: Parameters) -> Parameters:
+    """What is settled here of the service's entry. asyncpg reads the entry too, and drops what it does not know."""
+    if not (service := given.get("service")):
+        return {}
+    entries = configparser.ConfigParser(interpolation=None)
+    try:
+        entries.read(os.environ.get("PGSERVICEFILE") or os.path.expanduser("~/.pg_service.conf"))  # noqa: PTH111
+    except (configparser.Error, UnicodeError):
+        raise BadDatabaseUrl("service needs a service file that can be read") from None
+    entry = entries.items(service) if entries.has_section(service) else []
+    return {name: value for name, value in entry if name in _VARIABLES | _FIXED}
 
 
 def _settle_tls(given: Parameters) -> list[str]:

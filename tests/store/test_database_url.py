@@ -122,6 +122,24 @@ def test_security_that_a_variable_asks_for_is_not_dropped_either(monkeypatch):
     assert for_asyncpg("postgresql://db/b?sslmode=require")[0]["sslmode"] == "verify-full"
 
 
+def test_security_is_not_dropped_for_a_service(monkeypatch, tmp_path):
+    (tmp_path / "services").write_text(
+        "[bound]\nhost=db\nsslrootcert=/ca.pem\nchannel_binding=require\npassword=100%\n"
+        "[gss]\ngssencmode=require\n[plain]\nhost=db\nport=6432\n"
+    )
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    monkeypatch.setenv("PGHOST", "outranked")
+    assert for_asyncpg("service=bound") == [
+        {"service": "bound", "host": "db", "sslmode": "verify-full", "sslrootcert": "/ca.pem"}
+    ]
+    assert for_asyncpg("service=plain port=1") == [{"service": "plain", "host": "db", "port": "1"}]
+    with pytest.raises(BadDatabaseUrl, match="gssencmode"):
+        read_database_url("service=gss")
+    monkeypatch.setenv("PGREQUIREAUTH", "scram-sha-256")
+    with pytest.raises(BadDatabaseUrl, match="require_auth"):
+        read_database_url("service=plain")
+
+
 @pytest.mark.parametrize(
     "url",
     [
