@@ -25,7 +25,10 @@ router = APIRouter()
 
 # Berth's own routes about one object, which are authorized as its subresources.
 _OWN = {
-    PLACEMENT: {"explain": ("get",), "history": ("get",), "inputs": ("get",), "rebalance": ("create",)},
+    PLACEMENT: {
+        **dict.fromkeys(("explain", "history", "inputs"), ("get",)),
+        **dict.fromkeys(("rebalance", "readiness"), ("create",)),
+    },
     CLUSTER: {"heartbeat": ("create",)},
     CLUSTER_SET: {"quota": ("get",)},
     WEBHOOK: {"test": ("create",)},

@@ -244,6 +244,9 @@ def test_can_i_lists_what_the_walk_finds(shared_hub, callers, name):
         for part, verbs in parts.items():
             resource = f"{kind.plural}/{part}".removesuffix("/")
             assert listed.get(resource, []) == [verb for verb in verbs if name in expected(kind, part, verb)]
+    for part in ("explain", "history", "inputs", "rebalance", "readiness"):
+        (admitted,) = (who for route, who in ROUTES.items() if route.endswith(f"{{name}}/{part}"))
+        assert (f"placements/{part}" in listed) == (name in admitted), part
 
 
 def test_can_i_answers_for_paths_as_the_walk_finds(callers):
