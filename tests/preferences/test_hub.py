@@ -107,6 +107,19 @@ def test_the_shares_show_in_every_view(hybrid, berth):
     assert predicted["REPLICAS"] == "dc-eu+3,dc-us-3"
 
 
+def test_explain_foretells_a_rebalance_that_moves_only_replicas(hybrid, berth):
+    path = "/berth/v1/namespaces/hybrid/placements/web"
+    berth("create placement web -l site=dc --replicas 8 --replica-demand cpu=1")
+    berth("wait placement web")
+    outage(hybrid, "dc-us", "web")
+    berth("scale placement web --replicas 9")
+    eventually(lambda: decision(hybrid, "web"), "dc-eu=8 dc-us=1")
+    foretold = hybrid.call("GET", f"{path}/explain")["summary"]["rebalance"]
+    assert foretold == {"gains": [], "loses": [], "replicas": {"dc-eu": -2, "dc-us": 2}}
+    assert hybrid.call("POST", f"{path}/rebalance") == foretold
+    assert hybrid.call("GET", f"{path}/explain")["summary"]["rebalance"] is None
+
+
 def test_many_are_rebalanced_a_few_at_a_time(hybrid, berth):
     for name, more in (("a", ""), ("b", "--readiness Reported --labels app=x"), ("c", "--labels app=x")):
         berth(f"create placement {name} --count 2 {OWN_FIRST} {more}")
