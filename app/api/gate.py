@@ -46,7 +46,9 @@ IMPORT = "/berth/v1/import"
 LARGEST_BODY = 3 * 1024 * 1024
 LARGEST_PUBLIC_BODY = 4 * 1024
 LARGER_BODIES = {
+    # Both take an issuer's code, which can be several KiB long.
     "/berth/v1/sso/tokens": 16 * 1024,
+    "/berth/v1/session": 16 * 1024,
     "/berth/v1/apply": 16 * 1024 * 1024,
     "/berth/v1/diff": 16 * 1024 * 1024,
     "/berth/v1/batch": 64 * 1024 * 1024,
