@@ -24,6 +24,13 @@ IDLE_CORES = 0.12
 REST_SECONDS = 0.5
 
 
+async def _raise_once_read(response: aiohttp.ClientResponse) -> None:
+    """A refusal that is left unread closes its connection, and the next request pays for a TLS handshake."""
+    if not response.ok:
+        await response.read()
+        response.raise_for_status()
+
+
 class Load:
     """Requests go to the replicas in turn."""
 
@@ -55,7 +62,7 @@ class Load:
             ssl=access.tls,
             server_hostname=access.server_name,
             proxy=access.proxy,
-            raise_for_status=True,
+            raise_for_status=_raise_once_read,
         )
 
     async def send(self, method: str, path: str, body: Json | None = None) -> bytes:
