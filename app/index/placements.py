@@ -8,6 +8,7 @@ import orjson
 
 from app.index.holdings import discard
 from app.index.readers import Readers
+from app.index.records import encode
 from app.model.names import SATISFIED, SCHEDULING_DISABLED, SCHEDULING_FAILED
 from app.model.objects import Json, Key, annotations_of, condition_of, dig, is_terminating, labels_of
 from app.scheduling.inputs import EXPRESSION
@@ -21,7 +22,7 @@ def shared_policy(placement: Json) -> Policy:
     namespace = placement["metadata"]["namespace"]
     spec = {field: value for field, value in placement["spec"].items() if field not in ("demand", "priority")}
     spec |= source.settings_of(placement)
-    key = namespace, bytes(memoryview(orjson.dumps(spec)))
+    key = namespace, encode(spec)
     if (policy := _policies.get(key)) is None:
         policy = _policies[key] = policy_of(namespace, spec)
     return policy
@@ -73,6 +74,8 @@ class Entry(NamedTuple):
     replicas_to_replace: int = 0
     is_special: bool = False
     """It cannot stand in line with others of its policy, since it waits for CEL or may not evict whom they may."""
+    source: Json | None = None
+    """What its policy takes from the metadata, which can change while the spec stays the same."""
 
     @property
     def priority(self) -> int:
@@ -100,8 +103,8 @@ class Placements:
             self._forget(key, old)
         if body is None or not is_managed(body):
             return
-        spec = body["spec"]
-        policy = old.policy if old and old.spec is spec else shared_policy(body)
+        spec, settings = body["spec"], source.settings_of(body) or None
+        policy = old.policy if old and old.spec is spec and old.source == settings else shared_policy(body)
         status = body.get("status") or {}
         waiting_for = tuple(dict.fromkeys(status.get("waitingFor", ())))
         self.labels[key] = labels_of(body)
@@ -116,6 +119,7 @@ class Placements:
             status.get("runningSince", ""),
             status.get("replicasToReplace", 0),
             is_special=bool(policy.expressions) or "preemptedBy" in status,
+            source=settings,
         )
         if not _MOVING.isdisjoint(status):
             self.moving.add(key)

@@ -54,8 +54,7 @@ def _release_placements(tx: Transaction, placements: list[Record]) -> None:
         elif is_managed(placement.body) or annotations.get(SCHEDULER_ANNOTATION) == OCM_SOURCE:
             for key in (SCHEDULING_DISABLED, SCHEDULER_ANNOTATION, SPEC_ANNOTATION):
                 annotations.pop(key, None)
-        # A new dict for the spec makes the index parse it again, now without the rule for copies.
-        body = {**_annotated(unmarked(placement.body), annotations), "spec": dict(placement.body["spec"])}
+        body = _annotated(unmarked(placement.body), annotations)
         if is_managed(body) and not is_managed(placement.body):
             body = as_scheduled(tx, body, body["metadata"]["generation"])
         tx.put(PLACEMENT, body)
