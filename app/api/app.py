@@ -72,9 +72,10 @@ ROUTERS = (
 )
 
 
-def create_app(store: Store, sso: SingleSignOn | None = None) -> Gate:
+def create_app(store: Store, sso: SingleSignOn | None = None, plain_url: str | None = None) -> Gate:
     routes = FastAPI(title="Berth", version=__version__, docs_url=None, redoc_url=None)
     routes.state.store, routes.state.sso = store, sso or SingleSignOn()
+    routes.state.plain_url = plain_url
     for router in ROUTERS:
         routes.include_router(router)
     kube.document(routes)

@@ -1,11 +1,13 @@
 """What the gate asks of any request's body."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope
 
 from app.api.kube.bodies import parse_json
@@ -13,6 +15,8 @@ from app.fair.slices import pausing, sliced
 from app.model.errors import BadRequest, TooLarge
 from app.model.sizes import require_few_values
 from app.model.validation import has_nul
+
+M = TypeVar("M", bound=BaseModel)
 
 LARGE_BYTES = 256 * 1024
 MOST_OBJECTS = 1_000_000
@@ -67,6 +71,15 @@ def parse_large_json(raw: bytes) -> Any:
         else:
             body[field] = parse_json(bytes(text))
     return body
+
+
+def validated(model: type[M], value: object, *path: str | int) -> M:
+    """For a route that checks its body itself, and refuses as FastAPI would. `path` leads to the value in the body."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        faults = [{**each, "loc": ("body", *path, *each["loc"])} for each in error.errors(include_url=False)]
+        raise RequestValidationError(faults) from None
 
 
 class _ParsedRequest(Request):

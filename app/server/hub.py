@@ -93,8 +93,7 @@ async def _start(stack: AsyncExitStack, settings: Settings, on_start: OnStart) -
     plain_url = url_of("http", reachable(settings.plain_host), plain)
     await on_start(Started(store, plain_url, write_kubeconfig(), kubeconfig))
 
-    app = create_app(store, sso)
-    app.routes.state.plain_url = plain_url
+    app = create_app(store, sso, plain_url)
     servers = {plain: Server(app), secure: Server(app, tls.context)}
     serving = asyncio.gather(*(server.serve([listener]) for listener, server in servers.items()))
 

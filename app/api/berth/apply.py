@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import Field, ValidationError
+from pydantic import Field
 from starlette.responses import StreamingResponse
 
 from app.admission.apply import Action, Result
@@ -16,7 +15,7 @@ from app.admission.imports import EXPORT_HEADING, import_entries, is_export_head
 from app.api.access import policy
 from app.api.access.policy import authorize_object, is_allowed
 from app.api.berth.selection import FilesRequest, selection_of
-from app.api.bodies import LargeBodyRoute, parse_large_json
+from app.api.bodies import LargeBodyRoute, parse_large_json, validated
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
@@ -127,7 +126,7 @@ async def import_(
     """Loads an export, or the objects of an OCM hub, with statuses and decisions, in one transaction."""
     # FastAPI would read the body, which may be large, before it knew that the caller may send one.
     text = await request.body()
-    entries = await sliced(lambda: _imported(text))
+    entries = await sliced(lambda: entries_of(validated(ObjectList, parse_large_json(text)).items))
     from_ocm = True
     for entry in entries:
         if is_export_heading(entry.given):
@@ -156,14 +155,6 @@ async def export(call: Annotated[Call, allowed("get", "export")]) -> Response:
         yield b"]}"
 
     return StreamingResponse(chunks(), media_type="application/json")
-
-
-def _imported(text: bytes) -> list[Entry]:
-    try:
-        return entries_of(ObjectList.model_validate(parse_large_json(text)).items)
-    except ValidationError as error:
-        faults = error.errors(include_url=False)
-        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in faults]) from None
 
 
 def _outcome(entry: Entry, result: Result) -> Json:

@@ -4,12 +4,11 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import APIRouter, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import Field, SkipValidation, ValidationError
+from pydantic import Field, SkipValidation
 
 from app.admission import rules, writes
 from app.api.access.policy import authorize_object
-from app.api.bodies import LargeBodyRoute
+from app.api.bodies import LargeBodyRoute, validated
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY, DryRun
 from app.api.responses import json_response
@@ -72,13 +71,7 @@ async def batch(
 def _checked(call: Call, index: int, item: object) -> Step:
     """Step by step, since validating a whole batch at once would hold the event loop."""
     require_few_values(item, len(orjson.dumps(item)))
-    try:
-        step = Step.model_validate(item)
-    except ValidationError as error:
-        faults = error.errors(include_url=False)
-        raise RequestValidationError(
-            [{**each, "loc": ("body", "items", index, *each["loc"])} for each in faults]
-        ) from None
+    step = validated(Step, item, "items", index)
     authorize_object(call.caller, step.action, *_target(step))
     return step
 

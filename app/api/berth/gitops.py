@@ -18,7 +18,7 @@ from app.api.access.policy import Action, authorize
 from app.api.access.view import View
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY
-from app.api.responses import json_response
+from app.api.responses import NOT_CACHED, json_response
 from app.index.facts import cluster_of
 from app.index.placements import has_failed, is_managed, is_scheduled, shared_policy
 from app.index.records import Record
@@ -304,7 +304,7 @@ async def flux_inputs(
         _keep_only(found, "labels", query.labels)
     for target in found:
         target["id"] = target["clusterName"]
-    return json_response({"inputs": found}, headers={"Cache-Control": "no-store"})
+    return json_response({"inputs": found}, headers=NOT_CACHED)
 
 
 def log_refusal(path: str, error: ApiError) -> None:

@@ -27,18 +27,12 @@ from app.model.kinds import CLUSTER
 from app.model.objects import Json, Key
 from app.model.quantity import parse_quantity
 from app.store import heartbeats
-from app.store.store import Store
 from app.store.time_slice import TimeSlice
 from app.store.transaction import Transaction
 
 NO_HEALTH_CHECKS = "this hub runs with --no-health-checks, so the cluster's conditions stay as they are"
 
 router = APIRouter(tags=["Clusters"], dependencies=STRICT_QUERY)
-
-
-async def brake_is_on(store: Store) -> bool:
-    """Whether so many clusters are silent that none is failed over. Any replica can tell."""
-    return store.options.health_checks and await heartbeats.brake_engaged(store.database)
 
 
 @router.post("/berth/v1/clusters/{name}/heartbeat", response_model=HeartbeatAnswer)

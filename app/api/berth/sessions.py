@@ -154,7 +154,7 @@ async def create_sign_in_code(
 ) -> Response:
     """A code that signs one browser in as the caller."""
     code = await call.write(lambda tx: tokens.issue(tx, tokens.CODE, call.caller.holder))
-    plain_url = getattr(request.app.state, "plain_url", None)
+    plain_url = request.app.state.plain_url
     return json_response(
         {"code": code, "expiresIn": tokens.CODE.seconds, "plainUrl": plain_url}, 201, NOT_CACHED
     )

@@ -14,7 +14,6 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from app.api.access.view import View
-from app.api.berth.heartbeat import brake_is_on
 from app.api.call import Call
 from app.api.overview.rows import Rows, cluster_row, placement_row
 from app.api.overview.throttle import Inspector, Throttle, one_slice
@@ -23,6 +22,7 @@ from app.model.errors import NotFound
 from app.model.kinds import AUTOSCALER, CLUSTER, CONNECTOR, KINDS, PLACEMENT, SCORE, WEBHOOK
 from app.model.maintenance import MAINTENANCE
 from app.model.objects import Json
+from app.store import heartbeats
 from app.store.store import Store
 
 T = TypeVar("T")
@@ -151,13 +151,14 @@ class AnswerCache:
         return self._unwell[1]
 
     async def brake(self) -> bool:
-        """Whether the brake is on.
+        """Whether so many clusters are silent that none is failed over.
 
         It is not in the log, so one request asks the database now and then, while the others use the last answer.
         """
         if self._brake is None or time.monotonic() >= self._brake_expires:
             self._brake_expires = time.monotonic() + BRAKE_SECONDS
-            self._brake = await brake_is_on(self.store)
+            store = self.store
+            self._brake = store.options.health_checks and await heartbeats.brake_engaged(store.database)
         return self._brake
 
 
