@@ -89,7 +89,10 @@ def pending_reason(pending: Json) -> str:
 
 
 def moves_in(placement: Json) -> Json:
-    """`pendingMove` and `leaving`, for a placement that has them."""
+    """`pendingMove` and `leaving`, for a placement that has them.
+
+    Unlike the status, this counts the clusters that maxMoving keeps in line as leaving, since they too will go.
+    """
     status, found = placement.get("status", {}), {}
     if pending := status.get("pendingMove"):
         shown = {field: pending[field] for field in ("gains", "loses", "gained", "lost", "since", "guard")}
@@ -98,4 +101,5 @@ def moves_in(placement: Json) -> Json:
             "reason": pending_reason(pending),
             "causes": pending.get("causes", []),
         }
-    return found | ({"leaving": status["leaving"]} if status.get("leaving") else {})
+    leaving = sorted({*status.get("leaving", ()), *status.get("departures", ())})
+    return found | ({"leaving": leaving} if leaving else {})

@@ -68,7 +68,8 @@ def placement_row(record: Record) -> PlacementRow:
     body, labels = record.body, labels_of(record.body)
     state, condition = _state_of(body)
     reason, status = condition.get("reason", ""), body.get("status", {})
-    if pending := moves_in(body).get("pendingMove"):
+    moves = moves_in(body)
+    if pending := moves.get("pendingMove"):
         pending["revision"] = max(status["pendingMove"].get("revisions", {}).values(), default=0)
     wanted_replicas = dig(body, "spec", "replicas", "total")
     return PlacementRow(
@@ -85,7 +86,7 @@ def placement_row(record: Record) -> PlacementRow:
         replicas=None if wanted_replicas is None else status.get("replicas", 0),
         wanted_replicas=wanted_replicas,
         pending=pending,
-        leaving=status.get("leaving", []),
+        leaving=moves.get("leaving", []),
         marks={
             mark: each["message"]
             for each in status.get("conditions", ())

@@ -45,7 +45,7 @@ function placementRow(placement) {
       h(
         "span",
         h("b", h("span.scope", `${namespace}/`), name),
-        h("span.faint", ` · ${selectedOf(placement)} selected`),
+        h("span.faint", ` · ${selectedOf({ ...placement, leavingCount: leaving?.length })} selected`),
       ),
       misconfigured ? badge("bad", "Misconfigured") : verdict,
     ),
