@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 from app.cli import output
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from app.client.hub import Written
     from app.model.objects import Json
 
@@ -21,32 +19,34 @@ forget = _writes.clear
 """A command that has shown its moves itself calls this."""
 
 
-def report() -> None:
-    if questions := [write.moves for write in _writes if write.moves]:
-        _predict(questions)
-    else:
-        _count_losses()
-
-
-def _predict(questions: list[Callable[[], Json]]) -> None:
-    """The hub tries each dry run on its own, so the usage of quotas is true only if there is just one."""
+def report_dry_runs() -> None:
+    if not (questions := [write.moves for write in _writes if write.moves]):
+        return
     from app.cli.what_if import show_prediction
 
     with output.progress("Working out the moves"):
         answers = [ask() for ask in questions]
-    # An older hub ignores the question.
-    if all("placements" in answer and "quotas" in answer for answer in answers):
-        by_key = {
-            (each["namespace"], each["name"]): each for answer in answers for each in answer["placements"]
-        }
-        placements = list(by_key.values())
-        # What a program reads stays as it was.
-        is_quiet = output.has_written_document() or not placements
-        with redirect_stdout(sys.stderr) if is_quiet else nullcontext():
-            show_prediction({"placements": placements, "quotas": [] if answers[1:] else answers[0]["quotas"]})
+    if not all("placements" in answer and "quotas" in answer for answer in answers):
+        return  # an older hub ignores the question
+    prediction = answers[0] if len(answers) == 1 else _side_by_side(answers)
+    # What a program reads stays as it was.
+    is_quiet = output.has_written_document() or not prediction["placements"]
+    with redirect_stdout(sys.stderr) if is_quiet else nullcontext():
+        show_prediction(prediction)
+    if len(answers) > 1:
+        output.warn(
+            f"each of these {len(answers):,} changes was tried on its own, so together they may end otherwise"
+        )
 
 
-def _count_losses() -> None:
+def _side_by_side(answers: list[Json]) -> Json:
+    """A placement gets a row for each different outcome. No answer has the quotas' usage after all the writes."""
+    outcomes = {repr(each): each for answer in answers for each in answer["placements"]}
+    placements = sorted(outcomes.values(), key=lambda each: (each["namespace"], each["name"]))
+    return {"placements": placements, "quotas": []}
+
+
+def report_losses() -> None:
     counts: Counter[str] = Counter()
     for write in _writes:
         counts.update(write.losses)

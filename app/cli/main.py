@@ -81,8 +81,11 @@ class Berth(LazyGroup):
     def main(self, args: Sequence[str] | None = None, *rest: Any, **settings: Any) -> Any:
         """Every failure ends here, as a line or two on stderr."""
         try:
-            code = super().main(args, *rest, **{**settings, "standalone_mode": False})
-            consequences.report()
+            try:
+                code = super().main(args, *rest, **{**settings, "standalone_mode": False})
+            finally:
+                consequences.report_losses()  # the writes before a failure stand
+            consequences.report_dry_runs()
             sys.exit(code)
         except typer.TyperException as error:
             _show_usage_error(error)

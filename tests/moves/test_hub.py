@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import orjson
 import pytest
 
+from app.cli import consequences
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, NAMESPACE, PLACEMENT
+from app.model.names import SCHEDULING_DISABLED
 from tests import build
 from tests.cli.runner import documents, refusal, rows, run
 from tests.harness import eventually
@@ -87,6 +89,32 @@ def test_a_dry_run_of_several_writes_shows_the_moves_of_each(team):
     assert " web " in preview and " all " in preview
 
 
+def test_a_dry_run_of_several_writes_says_that_each_was_tried_alone(team):
+    team.guard(maxRemovals=0)
+    team.run("label cluster {t}-a env=gone --overwrite")
+    both = team.run("approve guard/{t} placement/web -n {t} --dry-run")
+    assert both.stdout.partition("SATISFIED")[2].count(" web ") == 1 and "on its own" in both.stderr
+    assert "on its own" not in team.run("approve guard {t} --dry-run").stderr
+
+
+def test_a_later_dry_run_does_not_hide_what_an_earlier_one_would_take():
+    loses, gains = ({"namespace": "shop", "name": "web", field: ["oslo"]} for field in ("loses", "gains"))
+    answers = [{"placements": [each]} for each in (loses, gains, gains)]
+    assert consequences._side_by_side(answers)["placements"] == [loses, gains]
+
+
+def test_a_command_that_fails_half_way_still_says_what_it_took_away(team):
+    team.run("delete placement all -n {t}")
+    team.run("drain {t}-a")
+    team.run("uncordon {t}-a")
+    team.run("create placement paused -n {t} --count 0")
+    team.hub.patch(
+        PLACEMENT, "paused", {"metadata": {"annotations": {SCHEDULING_DISABLED: "true"}}}, team.name
+    )
+    said = team.run("rebalance placement web paused -n {t}", succeeds=False).stderr
+    assert "placements lost 1 assignment" in said and "error:" in said
+
+
 def test_the_suggested_approval_is_for_the_listed_moves_that_need_one(team):
     delayed, held = sorted((team, Team(team.hub)), key=lambda each: each.name)
     delayed.guard(maxRemovals="100%", minRemaining=0, delay="1h")
@@ -151,6 +179,19 @@ def test_a_drain_waits_for_the_overlap(shared_hub, team):
         shared_hub.call("POST", f"/berth/v1/namespaces/{team.name}/placements/paced/readiness", report)
         assert "LEAVING" in draining.result().stdout and "placements moved" in draining.result().stderr
     assert team.held("paced") == [new]
+
+
+def test_a_drain_waits_for_a_cluster_that_max_moving_keeps_in_line(shared_hub, team):
+    team.run("create placement paced -n {t} --count 2 --readiness Reported --max-moving 1")
+    eventually(lambda: len(team.held("paced")), 2)
+    first, second = team.held("paced")
+    team.run("delete placement web all -n {t}")
+    team.run(f"taint cluster {first} old:NoSelect")
+    eventually(lambda: len(team.held("paced")), 3)
+    for _ in ("the first time", "with the taint in place"):
+        waited = team.run(f"drain {second} --timeout 0", succeeds=False)
+        assert f"have yet to move: {team.name}/paced" in waited.stderr and "tolerate" not in waited.stderr
+        assert f"{first},{second}" in waited.stdout
 
 
 def test_a_tenant_neither_gets_around_a_guard_nor_sees_another_teams_moves(shared_hub, team):

@@ -145,7 +145,8 @@ def test_many_are_rebalanced_a_few_at_a_time(hybrid, berth):
         and "broken in hybrid skipped" in tried.stderr
     )
     assert are_home() == [False, False, False]
-    stopped = berth("rebalance placements -l app=x --at-once 1 --timeout 0.1s", refusal)
+    stopped = berth("rebalance placements -l app=x --at-once 1 --timeout 0.1s", succeeds=False).stderr
+    assert "1 assignment will go once the replacements are ready" in stopped
     assert "waiting for hybrid/b; 1 placement not rebalanced" in stopped and are_home() == [
         False,
         True,
