@@ -27,11 +27,11 @@ _ADVICE_WHEN_MISSING = {
 
 
 def advice_for(error: HubError) -> str:
+    if error.in_doubt:
+        return "A change may or may not have been made. Look before you try again."
     if error.code == 0:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return "Use the hub's kubeconfig, or give its CA with --certificate-authority."
-        if error.in_doubt:
-            return "A change may or may not have been made. Look before you try again."
         return "Start it with `berth serve`, or point at another with --kubeconfig, or --server and --token."
     if error.code == 404 and (kind := dig(error.status, "details", "kind")):
         name = str(dig(error.status, "details", "name"))

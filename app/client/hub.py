@@ -17,6 +17,7 @@ from app.model.kinds import Kind
 from app.model.objects import Json
 
 TIMEOUT_SECONDS = 60
+GATEWAY_FAILURES = (502, 504)
 
 
 def segment(name: str) -> str:
@@ -32,6 +33,11 @@ def object_path(kind: Kind, name: str, namespace: str = "", subresource: str = "
 
 def collection_path(kind: Kind, namespace: str = "") -> str:
     return kind.path(namespace and segment(namespace))
+
+
+def _is_in_doubt(response: httpx.Response) -> bool:
+    """A proxy in front of the hub may give up on a write that the hub goes on to make."""
+    return response.request.method != "GET" and response.status_code in GATEWAY_FAILURES
 
 
 class _Bearer(httpx.Auth):
@@ -141,7 +147,7 @@ class Client:
                 if not response.is_success:
                     status = self._json(response)
                     message = status.get("message", response.reason_phrase)
-                    raise HubError(message, response.status_code, status)
+                    raise HubError(message, response.status_code, status, in_doubt=_is_in_doubt(response))
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise HubError(f"cannot reach the hub at {self.credentials.server}: {error}") from error
@@ -159,7 +165,10 @@ class Client:
         except ValueError:
             answer = None
         if answer is None or not (response.is_success or isinstance(answer, dict)):
-            raise HubError(f"{response.url} answered {response.status_code}, and not as Berth does")
+            raise HubError(
+                f"{response.url} answered {response.status_code}, and not as Berth does",
+                in_doubt=_is_in_doubt(response),
+            )
         return answer
 
     def get(self, kind: Kind, name: str, namespace: str = "") -> Json:
