@@ -9,6 +9,7 @@ from app.cli.connection import connect, default_namespace
 from app.cli.errors import Failure, advice_for
 from app.cli.files import read_files
 from app.cli.options import DryRun, Files, Format, MaybeNamespace, Recursive, Selector
+from app.cli.targets import title_of
 from app.client.errors import HubError
 from app.manifests.objects import Manifest, located
 from app.model.names import DEFAULT_NAMESPACE
@@ -97,11 +98,6 @@ def send_files(
     if format:
         items = [outcome["object"] for outcome in outcomes if "object" in outcome]
         output.document({"apiVersion": "v1", "kind": "List", "items": items}, format)
-
-
-def title_of(reference: Json) -> str:
-    where = f" in {reference['namespace']}" if reference["namespace"] else ""
-    return f"{reference['kind'].lower()}/{reference['name']}{where}"
 
 
 def post(manifests: list[Manifest], path: str, request: Json, *, dry_run: bool | None = None) -> Any:

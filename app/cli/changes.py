@@ -12,7 +12,7 @@ from app.cli import consequences, output
 from app.cli.connection import connect
 from app.cli.errors import Failure
 from app.cli.options import Format
-from app.cli.targets import kinds_named
+from app.cli.targets import kinds_named, title_of
 from app.client.hub import Client
 from app.model.objects import Json
 
@@ -160,8 +160,7 @@ def _summary(entry: Json) -> str:
 
 
 def _headline(written: Json, verb: str = "") -> str:
-    where = f" in {written['namespace']}" if written["namespace"] else ""
-    return f"{verb or _PAST[written['action']]} {written['kind'].lower()}/{written['name']}{where}"
+    return f"{verb or _PAST[written['action']]} {title_of(written)}"
 
 
 def _show_entry(client: Client, id: int, format: str | None) -> None:

@@ -6,9 +6,10 @@ from difflib import unified_diff
 import typer
 
 from app.cli import output
-from app.cli.apply import Everywhere, Force, Prune, files_request, post, title_of
+from app.cli.apply import Everywhere, Force, Prune, files_request, post
 from app.cli.files import read_files
 from app.cli.options import Files, Format, MaybeNamespace, Recursive, Selector
+from app.cli.targets import title_of
 from app.cli.what_if import show_prediction
 from app.manifests.yaml_text import yaml_text
 from app.model.objects import Json

@@ -11,7 +11,7 @@ from app.cli.create import Labels, Name, report
 from app.cli.errors import Failure
 from app.cli.options import DryRun, Format, Namespace, listed, pairs
 from app.cli.placement_flags import number_or_percentage
-from app.cli.selectors import label_selector
+from app.cli.selectors import placement_scope
 from app.cli.targets import argument, targets_of
 from app.client.hub import Client
 from app.model.kinds import GUARD, NAMESPACE, PLACEMENT
@@ -48,8 +48,7 @@ def create_guard(
     spec: Json = {"delay": delay, "window": window}
     spec["maxRemovals"] = number_or_percentage(max_removals, "--max-removals")
     spec["minRemaining"] = number_or_percentage(min_remaining, "--min-remaining")
-    for field, text in (("namespace", namespace_selector), ("placement", placement_selector)):
-        spec[f"{field}Selector"] = None if text is None else label_selector(text, f"--{field}-selector")
+    spec |= placement_scope(namespace_selector, placement_selector)
     spec = {field: value for field, value in spec.items() if value is not None}
     body = {"metadata": {"name": name, "labels": pairs(labels, "--labels")}, "spec": spec}
     report(GUARD, connect().create(GUARD, body, dry_run=dry_run), "created", dry_run, format)

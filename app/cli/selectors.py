@@ -24,5 +24,14 @@ def label_selector(text: str, flag: str, *, expressions_only: bool = False) -> J
     return found
 
 
+def placement_scope(namespaces: str | None, placements: str | None) -> Json:
+    """The fields of a spec for --namespace-selector and --placement-selector, where they were given."""
+    return {
+        f"{field}Selector": label_selector(text, f"--{field}-selector")
+        for field, text in (("namespace", namespaces), ("placement", placements))
+        if text is not None
+    }
+
+
 def selector_text(selector: Json | None) -> str:
     return text_of(selector_of(selector))

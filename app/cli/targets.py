@@ -33,7 +33,8 @@ KINDS_BY_WORD: dict[str, tuple[Kind, ...]] = {
     )
 } | {word + ending: found for word, found in _NICKNAMES.items() for ending in ("", "s")}
 USUAL_WORDS = (
-    "clusters, clustersets, bindings, placements, decisions, scores, quotas, autoscalers, namespaces"
+    "clusters, clustersets, bindings, placements, decisions, scores, quotas, autoscalers, namespaces, "
+    "guards, webhooks, connectors, events"
 )
 
 
@@ -57,6 +58,11 @@ class Found(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind.singular}/{self.name}"
+
+
+def title_of(reference: Json) -> str:
+    where = f" in {reference['namespace']}" if reference["namespace"] else ""
+    return f"{reference['kind'].lower()}/{reference['name']}{where}"
 
 
 def argument(metavar: str, *words: str, bare: Kind | None = None) -> object:

@@ -12,7 +12,7 @@ from app.cli.connection import connect
 from app.cli.create import Labels, Name, report
 from app.cli.errors import Failure
 from app.cli.options import DryRun, Format, listed, pairs
-from app.cli.selectors import label_selector
+from app.cli.selectors import placement_scope
 from app.client.hub import segment
 from app.model.kinds import WEBHOOK
 from app.model.objects import Json
@@ -53,9 +53,7 @@ def create_webhook(
     spec: Json = {"url": url, "format": sent_as}
     if events:
         spec["events"] = listed(events)
-    for field, text in (("namespace", namespace_selector), ("placement", placement_selector)):
-        if text is not None:
-            spec[f"{field}Selector"] = label_selector(text, f"--{field}-selector")
+    spec |= placement_scope(namespace_selector, placement_selector)
     if generate_secret:
         if secret_file or format:
             raise Failure("--generate-secret prints the secret, so it takes neither --secret-file nor -o")

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from app.cli import output
-from app.cli.apply import post, title_of
+from app.cli.apply import post
 from app.cli.errors import Failure
 from app.cli.files import read_files
 from app.cli.options import Format, MaybeFiles, Namespace, Recursive, listed
-from app.cli.targets import targets_of
+from app.cli.targets import targets_of, title_of
 from app.manifests.objects import located_warnings
 from app.model.names import DEFAULT_NAMESPACE
 from app.model.objects import Json
