@@ -10,6 +10,14 @@ from playwright.sync_api import sync_playwright
 from tests.packages import install_package
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 def find(playwright):
@@ -20,6 +28,12 @@ def find(playwright):
         path for path in paths if subprocess.run([path, "--version"], capture_output=True).returncode == 0
     )
     return next(working, None)
+
+
+def launch(playwright):
+    path = find(playwright)
+    assert path, "there is no Chromium; `make test` installs one"
+    return playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 def _works():

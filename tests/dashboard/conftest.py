@@ -3,28 +3,16 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser import find
+from tests.browser import launch
 from tests.harness import PATIENCE
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 # Not for the session: Playwright keeps an event loop running, and async tests need their own.
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        path = find(playwright)
-        assert path, "there is no Chromium; `make test` installs one"
-        with playwright.chromium.launch(executable_path=path, args=FLAGS) as opened:
-            yield opened
+    with sync_playwright() as playwright, launch(playwright) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -429,6 +429,9 @@ def test_a_rebalance_that_would_only_move_replicas_says_which_and_a_leaving_clus
     expect(card(page, "Every cluster, and why").locator(".badge").nth(1)).to_have_text("Leaving")
     expect(card(page, "From candidates to selected")).to_contain_text("2 (1 leaving) selected")
     expect(page.get_by_role("main")).not_to_contain_text("rebalance")
+    visit(page, "clusters/staging-eu", "staging-eu")
+    page.get_by_role("button", name="Simulate a drain").click()
+    expect(page.locator(".prediction")).to_contain_text("would wait for 1 placement that began to leave")
 
 
 def test_a_failing_webhook_is_shown_without_its_url_and_so_is_a_failing_connector(page, hub):
@@ -441,7 +444,11 @@ def test_a_failing_webhook_is_shown_without_its_url_and_so_is_a_failing_connecto
 
     report = {"holder": "one", "mode": "Annotated", "server": "https://ocm.test", "leaseDurationSeconds": 600}
     hub.call("POST", "/berth/v1/connectors/ocm/lease", {**report, "state": "Failing", "message": "no route"})
-    expect(card(page, "OCM connector")).to_contain_text(re.compile("Failing.*no route.*0 clusters"))
+    expect(card(page, "OCM connector")).to_contain_text(re.compile("Failing.*no route"))
+    expect(card(page, "OCM connector")).not_to_contain_text("0 clusters")
+    synced = {"state": "Synced", "clusters": 3, "placements": 2, "scheduled": 1}
+    hub.call("POST", "/berth/v1/connectors/ocm/lease", report | synced)
+    expect(card(page, "OCM connector")).to_contain_text(re.compile("Synced.*3 clusters and 2 placements"))
     hub.call("POST", "/berth/v1/connectors/ocm/lease", {**report, "state": "Stopped"})
     hub.delete(CONNECTOR, "ocm")
 

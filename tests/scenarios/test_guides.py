@@ -1,5 +1,6 @@
 """Types each guide's commands into a shell, against a fresh example fleet, and looks for the output that it shows."""
 
+import json
 import os
 import re
 import subprocess
@@ -66,3 +67,14 @@ def test_a_guide_does_what_it_shows(start_hub, page):
             assert any(re.fullmatch(pattern_of(line), each) for each in lines), (
                 f"$ {command}\n{line}\n\n{output}"
             )
+
+
+def test_the_example_hub_can_stand_in_for_an_ocm_hub(start_hub, new_database):
+    """As in "With a connector" in docs/dashboard.md."""
+    example, second = start_hub(f"--apply={FLEET}"), start_hub(database_url=new_database())
+    eventually(lambda: all(condition_of(each, SATISFIED) for each in example.items(PLACEMENT)))
+    make_edits(example)
+    line = f"connect ocm --compare --for 0 -o json --ocm-kubeconfig {example.kubeconfig}"
+    report = json.loads(second.cli(*line.split()).stdout)
+    assert (report["clusters"], report["placements"], report["problems"]) == (14, 11, [])
+    assert sorted(each["name"] for each in report["differences"]) == ["signage", "training"]

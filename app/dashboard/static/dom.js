@@ -15,7 +15,7 @@ export function h(selector, ...rest) {
   return { tag, key, properties, children };
 }
 
-export function patch(parent, children) {
+function patch(parent, children) {
   // A child without a key is known by its tag and first class, so one that comes or goes does not disturb the others.
   const spare = Map.groupBy([...parent.childNodes].reverse(), (node) => identity(descriptions.get(node)));
   const nodes = children.map((child) => spare.get(identity(child))?.pop() ?? create(child));

@@ -16,6 +16,9 @@ export const STATES = {
 };
 
 export const MAINTENANCE = { cordoned: "cordoned", drained: "drained" };
+export const downIn = ({ unavailable, unreachable }) => unavailable + unreachable;
+export const inMaintenance = ({ cordoned, drained }) => cordoned + drained;
+
 export const MARKS = { pendingMove: "Move pending", moving: "Leaving", offBalance: "Off balance" };
 
 export const badge = (tone, text, shape = tone) => h("span.badge", { class: tone }, icon(shape), text);
@@ -176,14 +179,8 @@ export function facts(pairs) {
   );
 }
 
-export function figure(title, value, detail, link) {
-  return h(
-    link ? "a.figure" : "div.figure",
-    { key: title, href: link },
-    h("span.label", title),
-    h("strong", value),
-    h("span.detail", detail),
-  );
+export function figure(title, value, detail) {
+  return h("div.figure", { key: title }, h("span.label", title), h("strong", value), h("span.detail", detail));
 }
 
 /** Links of which one is current. Each choice is `[text, href, isCurrent]`. */

@@ -18,6 +18,9 @@ export function clusterFiltersHere() {
   return isFleet ? { search, health, maintenance, clusterSet: query.clusterSet, groupBy, colorBy } : {};
 }
 
+/** A search is either a label selector or words. The hub tells them apart in the same way. */
+export const isSelector = (search) => /[=!(]/.test(search);
+
 export function href(path, query) {
   return withQuery(`#/${path}`, query);
 }

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { number, sentence } from "./format.js";
 import { icon } from "./icons.js";
 import { switcher } from "./parts.js";
-import { currentRoute, here, refine } from "./route.js";
+import { currentRoute, here, isSelector, refine } from "./route.js";
 
 /** A column is `{title, cell(row), sort?, numeric?}`. A `sort` with a leading minus starts with the largest. */
 export function table(columns, rows, keyOf, defaultSort) {
@@ -125,7 +125,7 @@ export function markFilter(parameter, marks, counts, titleOf = sentence) {
 /** Whether a search found a row by this label, so that the row can show why it is there. */
 export function isSought(key, value) {
   const search = currentRoute().query.search ?? "";
-  if (/[=!(]/.test(search)) return search.split(/[\s,=!()]+/).includes(key);
+  if (isSelector(search)) return search.split(/[\s,=!()]+/).includes(key);
   return search
     .toLowerCase()
     .split(/\s+/)

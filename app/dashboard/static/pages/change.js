@@ -65,7 +65,7 @@ function moved({ id, moves: all, moreMoves }) {
         firstOf(`replicas ${index}`, replicas, 8, (shown) => h("p.faint", `Replicas: ${text(shown)}`)),
     );
   };
-  if (!all.length) return empty("It has moved nothing.");
+  if (!all.length) return empty("It has moved nothing so far. A move that a guard holds back is listed once made.");
   return [
     firstOf("moves", all, MOST_MOVES, (shown) => h("ul.feed", shown.map(row))),
     moreMoves && note("It caused more moves than these. Each placement's history has its own."),

@@ -15,7 +15,7 @@ import {
   taintChip,
 } from "../parts.js";
 import { problemText } from "../problems.js";
-import { clusterFiltersHere, href } from "../route.js";
+import { clusterFiltersHere, href, isSelector } from "../route.js";
 import { activeFilter, isSought, markFilter, pager, searchBox, stateFilter, table } from "../table.js";
 
 const MOST_LABELS = 4;
@@ -89,7 +89,7 @@ function maintenanceFilter({ total, cordoned, drained }) {
 }
 
 export function noCluster({ query }, whenEmpty = NO_CLUSTERS) {
-  if (query.search && !/[=!(]/.test(query.search)) {
+  if (query.search && !isSelector(query.search)) {
     return empty("No cluster matches these words. To search by label, write key=value or key in (a,b).");
   }
   return query.search || query.health || query.maintenance || query.clusterSet

@@ -39,7 +39,7 @@ const COLUMNS = [
 ];
 
 const NO_CONNECTOR =
-  "No connector is in your view. One needs a running Open Cluster Management hub, and shows its health here. " +
+  "No connector is in your view. One needs a running Open Cluster Management hub, or for a trial another Berth. " +
   "To start one that writes nothing to that hub, run this against an empty Berth:";
 
 export const title = () => "Integrations";
@@ -64,7 +64,16 @@ export function view({ integrations: { webhooks, webhookCount, connectors } }) {
 }
 
 function connector(status) {
-  const { name, mode, server, message, renewTime, problemCount, problems = [] } = status;
+  const { name, state, mode, server, message, renewTime, problemCount, problems = [] } = status;
+  // A connector that is not in sync reports no counts, and its zeros would pass for an empty hub.
+  const counts = [
+    ["Has", `${count(status.clusters, "cluster")} and ${count(status.placements, "placement")}`],
+    [
+      mode === "Compare" ? "Compared" : "Scheduled here",
+      `${number(status.scheduled)}, of which ${number(status.differing)} differ on the OCM hub`,
+    ],
+    ["Problems", number(problemCount)],
+  ];
   const problem = (each) => h("li", h("b.wraps", objectTitle(each)), h("p.faint", each.message));
   return card(
     "OCM connector",
@@ -74,9 +83,7 @@ function connector(status) {
       ["OCM hub", server],
       ["Mode", mode],
       ["Last report", ago(renewTime)],
-      ["Has", `${count(status.clusters, "cluster")} and ${count(status.placements, "placement")}`],
-      ["Scheduled here", `${number(status.scheduled)}, of which ${number(status.differing)} differ on the OCM hub`],
-      ["Problems", number(problemCount)],
+      ...(state === "Synced" ? counts : []),
     ]),
     h("ul.feed", problems.map(problem)),
     restBy(problemCount - problems.length, "more problem", `berth describe connector ${name}`),

@@ -4,7 +4,7 @@ import { withQuery } from "../api.js";
 import { h } from "../dom.js";
 import { count, number, percent, sentence, shortKey } from "../format.js";
 import { HEALTH, MAINTENANCE, note, switcher } from "../parts.js";
-import { clusterFiltersHere, here, href, refine } from "../route.js";
+import { clusterFiltersHere, here, href, isSelector, refine } from "../route.js";
 import { clustersHeading, filtered, noCluster } from "./clusters.js";
 
 /** The most clusters for each size of tile. */
@@ -97,7 +97,7 @@ function tiles({ groupBy, colorBy }, { value, rest, total, down, names, values, 
   const filters = clusterFiltersHere();
   const term = value === null ? `!${groupBy}` : `${groupBy}=${value}`;
   // A search is either words or a selector, so a group cannot narrow one of words.
-  const isWords = filters.search && !/[=!(]/.test(filters.search);
+  const isWords = filters.search && !isSelector(filters.search);
   const search = [filters.search, term].filter(Boolean).join(",");
   const tile = (name, index) => {
     const level = colorBy === "health" ? values[index] : levelOf(values[index]);

@@ -5,10 +5,12 @@ import {
   ago,
   badge,
   card,
+  downIn,
   empty,
   firstOf,
   heading,
   HEALTH,
+  inMaintenance,
   MAINTENANCE,
   MARKS,
   placementLink,
@@ -55,7 +57,7 @@ export function view({ overview, integrations, alerts }) {
 }
 
 function verdict({ clusters, placements, brake }, broken, { needApproval }) {
-  const down = clusters.unavailable + clusters.unreachable;
+  const down = downIn(clusters);
   const short = placements.unsatisfied + placements.misconfigured;
   // The brake comes on after two missed heartbeats, and a cluster is down only after five.
   const isWell = !(down || short || brake || broken || needApproval) && clusters.inService > 0;
@@ -125,8 +127,8 @@ function setCard(set) {
       guarantee(each),
     );
   const room = capacity(set, ["cpu", "memory", ...Object.keys(set.allocatable).filter((key) => key.endsWith("/gpu"))]);
-  const paused = set.health.cordoned + set.health.drained;
-  const down = set.health.unavailable + set.health.unreachable;
+  const paused = inMaintenance(set.health);
+  const down = downIn(set.health);
   return h(
     "section.card.set",
     { key: set.clusterSet },

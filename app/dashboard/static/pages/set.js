@@ -6,10 +6,12 @@ import {
   badge,
   card,
   chips,
+  downIn,
   empty,
   figure,
   firstOf,
   heading,
+  inMaintenance,
   namespaceChip,
   namespaceLink,
   none,
@@ -41,8 +43,8 @@ export function sources({ parts: [, name], query: { search, health, maintenance,
 
 export function view({ set, members }, route, refusals) {
   const name = set.clusterSet;
-  const down = set.health.unavailable + set.health.unreachable;
-  const paused = set.health.cordoned + set.health.drained;
+  const down = downIn(set.health);
+  const paused = inMaintenance(set.health);
   return [
     heading(name, {
       parent: { path: "sets", title: "Cluster sets" },

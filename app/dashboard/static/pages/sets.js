@@ -2,7 +2,7 @@ import { withQuery } from "../api.js";
 import { healthBar, overBy, shareBar } from "../charts.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { badge, chips, empty, heading, MAINTENANCE, namespaceChip, none, notice, setLink } from "../parts.js";
+import { badge, chips, downIn, empty, heading, MAINTENANCE, namespaceChip, none, notice, setLink } from "../parts.js";
 import { problemText } from "../problems.js";
 import { href } from "../route.js";
 import { pager, searchBox, table } from "../table.js";
@@ -26,7 +26,7 @@ const COLUMNS = [
 ];
 
 function health(row) {
-  const down = row.health.unavailable + row.health.unreachable;
+  const down = downIn(row.health);
   const paused = Object.keys(MAINTENANCE).map(
     (word) => row.health[word] > 0 && badge(word, `${number(row.health[word])} ${word}`),
   );
