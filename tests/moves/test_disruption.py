@@ -120,6 +120,16 @@ def test_replicas_overlap_until_their_new_cluster_is_ready():
     assert bench.decisions()["web"] == {"b": 3, "c": 3}
 
 
+def test_paced_replicas_go_to_the_same_clusters_in_whatever_order_a_replica_loaded_them():
+    def after_a_drain(names):
+        web = build.placement("web", replicas={"total": 8}, disruption={"maxMoving": 1, "minReadySeconds": 5})
+        bench = Fleet(build.binding(), *map(build.cluster, names), web)
+        bench.taint("ab")
+        return bench.decisions()
+
+    assert after_a_drain("abcdefgh") == after_a_drain("hgfedcba")
+
+
 def test_a_guard_is_asked_first_and_only_once():
     bench = running("ab", 1, guard(maxRemovals=0), disruption=REPORTED)
     bench.taint("a")

@@ -111,7 +111,7 @@ class _Divider:
             wanted = np.minimum(self._column(run.back_to), np.maximum(self._caps, given))
             given = np.minimum(given, wanted)
             shares = Shares(self._slots, given, given > 0, self._division.least, self._budgets())
-            shares.pack(np.arange(len(given)), wanted, UNLIMITED)
+            shares.pack(np.argsort(-self._ranking.keys[self._positions]), wanted, UNLIMITED)
         given[given < self._division.least] = 0
         return given
 
@@ -176,6 +176,9 @@ class _Divider:
     def _result(self, shares: Shares) -> Divided:
         headroom, names, given = self._run.headroom, self._run.fleet.names, shares.given
         listed = np.flatnonzero(shares.opened)
+        if self._run.policy.disruption and not self._is_counted:
+            # A paced move takes its gains in this order, and the order of the slots differs between replicas.
+            listed = listed[np.argsort(-self._ranking.keys[self._positions[listed]])]
         replicas = {
             names[slot]: count
             for slot, count in zip(self._slots[listed].tolist(), given[listed].tolist(), strict=True)
@@ -184,7 +187,8 @@ class _Divider:
         if given.sum() >= self._total and self._run.mode != "restore":
             return Divided(replicas, [])
         refusals = [each for each in shares.refusals.values() if each.limit]
-        full = self._slots[np.maximum(given + 1, self._division.least) > self._fitting].tolist()
-        if headroom and full:
-            refusals.append(headroom.lack_of_capacity(names[full[0]], bits_of(full, len(names))))
+        full = self._slots[np.maximum(given + 1, self._division.least) > self._fitting]
+        if headroom and len(full):
+            first = names[full[self._run.fleet.name_order[full].argmin()]]
+            refusals.append(headroom.lack_of_capacity(first, bits_of(full.tolist(), len(names))))
         return Divided(replicas, refusals)
