@@ -83,7 +83,7 @@ def check_annotations(tx: Transaction, old: Json | None, new: Json) -> None:
 
 def forget_approvals(tx: Transaction, old: Json | None, new: Json) -> None:
     """An imported pending move names revisions of another hub, so its removals become pending anew."""
-    if not old and (pending := dig(new, "status", "pendingMove")):
+    if (pending := dig(new, "status", "pendingMove")) and pending != dig(old, "status", "pendingMove"):
         pending.pop("revisions", None)
 
 

@@ -1,11 +1,14 @@
 """What a RemovalGuard holds back, and what it lets through."""
 
 import random
+from copy import deepcopy
 from itertools import permutations
 
 import pytest
 
 from app.admission import writes
+from app.admission.entries import entries_of
+from app.admission.imports import import_entries
 from app.index.state import State
 from app.model.errors import Conflict, Invalid
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, GUARD, NAMESPACE, PLACEMENT
@@ -15,6 +18,7 @@ from tests.scheduled import spread
 
 NAMES = [f"c{number:02}" for number in range(12)]
 PROD = {"env": "prod"}
+HOME = {"labelSelector": {"matchLabels": {"region": "r0"}}}
 
 
 def fleet(*more, **spec):
@@ -111,6 +115,24 @@ def test_an_approval_covers_only_what_was_pending_at_its_revision():
     assert all(len(held) == 3 for held in bench.decisions().values())
 
 
+@pytest.mark.parametrize("revision", [0, 5], ids=["approved there", "before an approval here"])
+def test_an_import_over_a_placement_brings_no_approval(revision):
+    bench = fleet(maxRemovals=0)
+    bench.taint(["c00"])
+    bench.approve()
+    held = bench.held("p0")
+    bench.taint(held[:1])
+    pages = bench.state.pages(("default", "p0")).values()
+    bodies = [deepcopy(each.body) for each in (bench.tx.get(PLACEMENT, "default", "p0"), *pages)]
+    bodies[0]["status"]["pendingMove"]["revisions"][held[0]] = revision
+    import_entries(bench.tx, entries_of(bodies), from_ocm=False)
+    bench.wait(60)
+    assert bench.held("p0") == held and pending(bench)["p0"] == "NeedsApproval"
+    assert bench.state.guards.entries["production"].pending == len(pending(bench))
+    bench.approve()
+    assert held[0] not in bench.held("p0")
+
+
 def test_a_pending_placement_still_fails_over_and_follows_its_count():
     bench = fleet(maxRemovals=0)
     drained, failed, kept = bench.held("p0")
@@ -135,7 +157,7 @@ def test_a_guard_covers_only_what_its_selectors_match():
 
 
 def test_replicas_that_a_cluster_would_lose_are_held_back_too():
-    weights = [{"labelSelector": {"matchLabels": {"region": "r0"}}, "weight": 1}, {"weight": 1}]
+    weights = [{**HOME, "weight": 1}, {"weight": 1}]
     bench = fleet(
         build.placement(
             "web", match=PROD, replicas={"total": 24, "strategy": "Weighted", "weights": weights}
@@ -219,6 +241,9 @@ def test_any_slips_that_are_mended_within_the_guard_move_nothing(seed):
         build.placement(
             "few", 3, match=PROD, replicas={"total": 7, "strategy": "Weighted", "weights": [{"weight": 1}]}
         ),
+        build.placement("tiered", 3, match=PROD, tiers=[{"name": "home", **HOME}], rebalance={"after": "1m"}),
+        build.placement("follower", match=PROD, placementAffinity=[{"placement": "tiered"}]),
+        build.placement("rival", 2, match=PROD, placementAntiAffinity=[{"placement": "tiered"}]),
         build.placement("strict", 4, match=PROD, **spread("region", when="DoNotSchedule")),
     ]
     is_strict = seed % 2

@@ -63,7 +63,8 @@ def _placement(state: State, change: Change) -> str | None:
         return EVICTED
     if not is_moving:
         return None
-    if old is None:
+    pending = dig(new, "status", "pendingMove")
+    if old is None or (pending and "revisions" not in pending):
         return "it was imported in the middle of a move"
     if dig(old, "status", "readySince") != dig(new, "status", "readySince"):
         return "a cluster became ready"
