@@ -82,6 +82,10 @@ class Guards:
     def covering(self, placement: Key) -> tuple[GuardEntry, ...]:
         return self._covering.get(placement, ())
 
+    def coverage(self) -> dict[Key, tuple[GuardEntry, ...]]:
+        """A copy of what `covering` gives for each covered placement."""
+        return dict(self._covering)
+
     def that_would_cover(self, namespace: str, labels: Mapping[str, str]) -> Iterator[GuardEntry]:
         for name in sorted(self.entries):
             guard = self.entries[name]

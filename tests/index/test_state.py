@@ -7,6 +7,7 @@ import pytest
 
 from app.admission import writes
 from app.admission.copies.protection import editing_copies
+from app.controllers.audit.usage import Snapshot
 from app.index.state import State
 from app.model.copies import MISTAKE_ANNOTATION, OCM_SOURCE, SOURCE_LABEL
 from app.model.errors import ApiError
@@ -15,7 +16,7 @@ from app.model.names import SCHEDULING_DISABLED
 from app.scheduling.bits import slots_of
 from tests import build
 from tests.moves.helpers import Fleet, guard
-from tests.quota.helpers import put, quota, set_quota, shared_quota
+from tests.quota.helpers import page, put, quota, set_quota, shared_quota, unmanaged
 
 CLUSTERS, TEAMS, NAMES = "abcde", ("red", "blue"), "pqr"
 SPECS = (
@@ -110,6 +111,10 @@ def contents(state):
     }
 
 
+def audited(state):
+    return list(filter(None, Snapshot(state).faults()))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_indexes_are_those_of_a_replica_that_loads_the_objects_in_any_order(seed):
     rng = random.Random(seed)
@@ -129,3 +134,30 @@ def test_the_indexes_are_those_of_a_replica_that_loads_the_objects_in_any_order(
         records = [each for kind in STORED.values() for each in bench.state.objects.ordered(kind)]
         rng.shuffle(records)
         assert contents(bench.state) == contents(State(records))
+        assert not audited(bench.state)
+
+
+@pytest.mark.parametrize(
+    "damage, fault",
+    [
+        (lambda state: state.guards._covering.clear(), "the guards of placement default/p"),
+        (lambda state: state.guards.pending.clear(), "the guards of placement default/p"),
+        (lambda state: state.guards.count_decisions(("default", "p"), 1), "the counts of guard g"),
+        (lambda state: setattr(state.guards.entries["g"], "pending", 0), "the counts of guard g"),
+        (lambda state: state.guards.entries.clear(), "the counts of guard g"),
+        (lambda state: state.placements.entries.clear(), "the policy of placement default/p"),
+    ],
+)
+def test_the_audit_notices_a_wrong_index(damage, fault):
+    bench = Fleet(build.cluster("a"), build.binding(), build.placement("p"), guard("g"))
+    bench.taint("a")
+    damage(bench.state)
+    assert audited(bench.state) == [fault]
+
+
+def test_the_audit_counts_a_cluster_that_is_on_two_pages_as_the_index_does():
+    placement, pages = unmanaged("p", {}), [page("p", "a"), page("p", "a")]
+    placement["spec"] = {"replicas": {"total": 3, "demand": {"cpu": 1}}}
+    for each, replicas in zip(pages, (3, 2), strict=True):
+        each["metadata"]["name"], each["status"]["decisions"][0]["replicas"] = f"p-{replicas}", replicas
+    assert not audited(Fleet(build.cluster("a"), placement, *pages).state)

@@ -1,11 +1,13 @@
-"""Recounts membership and usage from the objects, and checks the indexes and the statuses against that."""
+"""Works out membership, usage and policies from the objects, and checks the indexes and the statuses against that."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 
 from app.admission.pools import status_with_waiters
 from app.controllers.audit.faults import surviving
+from app.controllers.audit.guards import GuardsSnapshot
 from app.index.facts import set_selector_of
+from app.index.placements import is_managed, shared_policy
 from app.index.records import Record
 from app.index.state import State, placement_of, replicas_on
 from app.model.kinds import CLUSTER, CLUSTER_SET, DECISION, KINDS, NAMESPACE, PLACEMENT, QUOTA_KINDS, Kind
@@ -30,13 +32,14 @@ class Snapshot:
         self.names, self.members = list(state.fleet.names), dict(state.fleet.members)
         self.used = {id: dict(quota.used) for id, quota in state.ledger.quotas.items()}
         self.reserved = {name: dict(amounts) for name, amounts in state.ledger.capacity.reserved.items()}
+        self.entries, self.guards = dict(state.placements.entries), GuardsSnapshot(state)
 
     def faults(self) -> Iterator[str | None]:
         """Yields each difference from the recount. It also yields None often, so that the caller can pause."""
         recount = Recount()
         for record in self.records:
             _note(recount, record)
-            yield None
+            yield self._policy_fault(record) if record.kind is PLACEMENT else None
         yield from recount.steps()
         for name, members in recount.members.items():
             indexed = {self.names[slot] for slot in slots_of(self.members.get(name, 0)).tolist()}
@@ -46,6 +49,13 @@ class Snapshot:
         for name in recount.reserved.keys() | self.reserved.keys():
             same = self.reserved.get(name) == recount.reserved.get(name)
             yield None if same else f"what is reserved on cluster {name}"
+        yield from self.guards.faults(self.records, recount)
+
+    def _policy_fault(self, placement: Record) -> str | None:
+        entry = self.entries.get(placement.key)
+        policy = shared_policy(placement.body) if is_managed(placement.body) else None
+        same = (entry.policy if entry else None) is policy
+        return None if same else f"the policy of placement {'/'.join(placement.key)}"
 
 
 async def check_indexes(store: Store, leader: str | None) -> AsyncIterator[str]:
@@ -95,7 +105,9 @@ def _note_placement(recount: Recount, placement: Record) -> None:
 
 def _note_page(recount: Recount, page: Record) -> None:
     if placement := placement_of(page):
-        recount.held.setdefault(placement, {}).update(replicas_on(page.body))
+        held = recount.held.setdefault(placement, {})
+        for cluster, replicas in replicas_on(page.body).items():
+            held[cluster] = max(replicas, held.get(cluster, 0))  # it may be on two pages
 
 
 def _note_quota(recount: Recount, quota: Record) -> None:

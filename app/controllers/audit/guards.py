@@ -1,0 +1,50 @@
+"""Works out from the objects what each guard covers and holds back. A wrong index would let a slip through."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from app.index.guards import pending_of
+from app.index.placements import is_managed
+from app.index.records import Record
+from app.index.state import State
+from app.model.kinds import GUARD, PLACEMENT
+from app.model.matcher import Matcher
+from app.model.objects import dig, labels_of
+from app.model.selectors import selector_of
+from app.quota.recount import Recount
+
+
+class GuardsSnapshot:
+    """The index of guards at one revision."""
+
+    def __init__(self, state: State) -> None:
+        guards = state.guards
+        self._covering, self._pending = guards.coverage(), dict(guards.pending)
+        self._counts = {name: (each.covered, each.pending) for name, each in guards.entries.items()}
+
+    def faults(self, records: Sequence[Record], recount: Recount) -> Iterator[str | None]:
+        """As `Snapshot.faults`. The recount has the namespaces, and what each placement holds."""
+        guards = {each.name: each.body for each in records if each.kind is GUARD}
+        if not (guards or self._counts):
+            return
+        namespaces, placements = (
+            {name: Matcher(selector_of(guard["spec"][field])) for name, guard in guards.items()}
+            for field in ("namespaceSelector", "placementSelector")
+        )
+        covered: Counter[str] = Counter()
+        waiting: Counter[str] = Counter()
+        for record in (each for each in records if each.kind is PLACEMENT):
+            key, body, names, pending = record.key, record.body, set(), None
+            if is_managed(body):
+                home, pending = recount.namespaces.get(record.namespace), pending_of(body)
+                outer, own = labels_of(home) if home else {}, labels_of(body)
+                names = {name for name in guards if namespaces[name](outer) and placements[name](own)}
+            for name in names:
+                covered[name] += len(recount.held.get(key, ()))
+                if pending and pending.revision > (dig(guards[name], "status", "approvedUntil") or 0):
+                    waiting[name] += pending.removals
+            indexed = {guard.name for guard in self._covering.get(key, ())}, self._pending.get(key)
+            yield None if indexed == (names, pending) else f"the guards of placement {'/'.join(key)}"
+        for name in sorted(guards.keys() | self._counts.keys()):
+            same = name in guards and self._counts.get(name) == (covered[name], waiting[name])
+            yield None if same else f"the counts of guard {name}"
