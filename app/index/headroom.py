@@ -29,19 +29,21 @@ class PlacementHeadroom:
         fleet: Fleet,
         placement: Key,
         *,
-        seed: int = 1,
+        least: int = 1,
+        unplaced: int = UNLIMITED,
         grown: Collection[str] = (),
         is_behind: Callable[[Quota], bool] | None = None,
         in_empty_pool: bool = False,
         lost_replicas: int = 0,
     ) -> None:
-        """A new cluster needs room for `seed` replicas.
+        """A new cluster needs room for `least` replicas. Quotas count them only while the `unplaced` ones last.
 
         `grown` has the keys by which the demand has just grown; for these, even a held cluster must fit.
         `is_behind` says whether a quota keeps its room for a waiter that is ahead of this placement.
         """
         self._ledger, self._fleet, self._placement = ledger, fleet, placement
-        self._seed, self._grown, self._is_behind, self._is_empty = seed, grown, is_behind, in_empty_pool
+        self._least, self._unplaced = least, unplaced
+        self._grown, self._is_behind, self._is_empty = grown, is_behind, in_empty_pool
         self._demand, self._quotas = ledger.demand(placement), ledger.covering(placement[0])
         self._held = {} if in_empty_pool else ledger.held_by(placement)
         self._capacity = ledger.capacity.emptied() if in_empty_pool else ledger.capacity
@@ -62,7 +64,7 @@ class PlacementHeadroom:
                 self._net[name] = self._net.get(name, 0) - 1
 
     def take(self, cluster: str) -> Refusal | None:
-        is_new, booked = cluster not in self._held, self._demand.booked(1, max(self._seed, 1))
+        is_new, booked = cluster not in self._held, self._demand.booked(1, self._least)
         if key := self._capacity.lacking(
             cluster, booked if is_new else {key: 0 for key in self._grown if key in booked}
         ):
@@ -79,7 +81,7 @@ class PlacementHeadroom:
 
     def refusals(self, among: Bits) -> Iterator[Refusal]:
         """Every limit that would refuse one of these clusters, if it were added to the draft."""
-        for key, amount in self._demand.booked(1, max(self._seed, 1)).items():
+        for key, amount in self._demand.booked(1, self._least).items():
             if lacking := among & self._capacity.all_lacking(key, amount):
                 yield _lacking(key, amount, lacking)
         for quota in self._all_quotas():
@@ -180,10 +182,14 @@ class PlacementHeadroom:
         if net < 0 and not self._grown:
             return None
         is_first = not net and (self._is_empty or self._placement not in quota.account.held)
-        charge = self._demand.charge(1, self._seed, is_first)
+        left = self._unplaced - max(net, 0) * self._least
+        seed = self._least if left >= self._least else max(left, 0)
+        charge = self._demand.charge(1, seed, is_first)
         if net < 0:
             charge = {key: amount for key, amount in charge.items() if key.rpartition(":")[2] in self._grown}
         pending = {key: net * amount for key, amount in charge.items()} if net else NOTHING
+        if net > 0 and seed < self._least:  # the draft's earlier clusters count more replicas than this one
+            pending = self._demand.charge(net, min(net * self._least, self._unplaced))
         if self._is_empty:
             pending = {key: pending.get(key, 0) - quota.used.get(key, 0) for key in charge}
         excesses = quota.excesses(charge, pending)

@@ -21,6 +21,7 @@ from app.quota.ledger import Ledger
 from app.quota.terms import QUOTA_KINDS
 from app.scheduling.facts import CelResult
 from app.scheduling.fleet import Fleet
+from app.scheduling.options import UNLIMITED
 
 
 def placement_of(page: Record | None) -> Key | None:
@@ -70,14 +71,10 @@ class State:
         """None when no quota or capacity can hold the placement back."""
         if not self.ledger.limits(placement):
             return None
-        seed, entry = 1, self.placements.entries[placement]
+        least, unplaced, entry = 1, UNLIMITED, self.placements.entries[placement]
         if division := entry.policy.division:
-            # Once all of its replicas are placed, a further cluster is charged for none.
-            seed = (
-                division.least
-                if in_empty_pool or division.total > sum(self.holdings.held_by(placement).values())
-                else 0
-            )
+            placed = 0 if in_empty_pool else sum(self.holdings.held_by(placement).values())
+            least, unplaced = division.least, max(division.total - placed, 0)
         is_behind = (
             cache(lambda quota: not in_empty_pool and self.waiters.is_behind(placement, quota))
             if self.waiters.queued
@@ -87,7 +84,8 @@ class State:
             self.ledger,
             self.fleet,
             placement,
-            seed=seed,
+            least=least,
+            unplaced=unplaced,
             grown=grown,
             is_behind=is_behind,
             in_empty_pool=in_empty_pool,

@@ -78,6 +78,21 @@ def test_a_cluster_that_returns_takes_nothing_until_a_rebalance():
     assert site.rebalance() == {"a": 21, "b": 13, "c": 8}
 
 
+@pytest.mark.parametrize(
+    ("least", "small", "limit", "expected"),
+    [
+        pytest.param(2, 1, 99, {"a": 2, "b": 2}, id="a cluster that cannot hold the minimum"),
+        pytest.param(2, 5, 4, {"a": 2, "b": 2, "c": 0}, id="a quota with no room to spare"),
+        pytest.param(3, 5, 4, {"a": 4, "b": 0, "c": 0}, id="a total that is no multiple of the minimum"),
+    ],
+)
+def test_the_first_run_lists_the_clusters_that_a_later_one_would(least, small, limit, expected):
+    site = Site(quota("q", {"cpu": limit}), a=9, b=9, c=small)
+    site.put(web(4, 3, minPerCluster=least))
+    assert site.shares() == expected
+    site.assert_at_rest()
+
+
 def test_only_a_higher_count_takes_replicas_for_a_new_cluster():
     site = Site(web(10, 3), a=10, b=10)
     site.put(sized("c", 10))
