@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from app.api.access.caller import Caller
+from app.api.access.policy import authorize_object
 from app.api.access.view import View
 from app.model.errors import Forbidden
 from app.model.kinds import CLUSTER, Kind
@@ -13,8 +15,10 @@ _WHY = "this token may try out only placements, autoscalers and quotas of its na
 _NO_LABELS = "this token may not try out other labels on a cluster"
 
 
-def authorize_trial(view: View, kind: Kind, namespace: str, name: str) -> None:
+def authorize_trial(caller: Caller, view: View, kind: Kind, namespace: str, name: str) -> None:
     """Call it before looking the object up. The refusal is the same whether or not the object exists."""
+    if kind.admin_only:
+        authorize_object(caller, "get", kind, namespace, name)
     own = kind.open_to_what_if and view.namespace(namespace)
     if not (view.everything or own or (kind is CLUSTER and view.cluster(name))):
         raise Forbidden.of(kind, name, _WHY)

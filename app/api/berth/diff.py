@@ -6,7 +6,6 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from app.admission import rules
-from app.api.access.policy import authorize_object
 from app.api.access.trials import authorize_trial, trial_within
 from app.api.access.view import View
 from app.api.berth.selection import FilesRequest, selection_of
@@ -50,9 +49,7 @@ async def diff(call: Annotated[Call, allowed("create", "what-if")], body: FilesR
     named = [(entry, entry.kind) for entry in selection.entries if entry.kind and not entry.repeats]
     for entry, kind in named:
         with entry.blamed():
-            if kind.admin_only:
-                authorize_object(call.caller, "get", kind, entry.namespace, entry.name)
-            authorize_trial(view, kind, entry.namespace, entry.name)
+            authorize_trial(call.caller, view, kind, entry.namespace, entry.name)
     pairs: list[tuple[Record | None, Record | None]] = []
 
     def may_delete(record: Record) -> bool:

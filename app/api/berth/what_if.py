@@ -9,7 +9,6 @@ from app.admission import writes
 from app.admission.apply import apply_objects
 from app.admission.copies.protection import editing_copies
 from app.admission.entries import entries_of
-from app.api.access.policy import authorize_object
 from app.api.access.trials import authorize_trial, trial_within
 from app.api.access.view import View
 from app.api.berth.moves import PendingMove
@@ -138,9 +137,7 @@ async def _change(call: Call, objects: list[Json], proposal: Proposal) -> simula
     }
     view = call.view()
     for target in (*((each.kind, each.namespace, each.name) for each in entries if each.kind), *deletions):
-        if target[0].admin_only:
-            authorize_object(call.caller, "get", *target)
-        authorize_trial(view, *target)
+        authorize_trial(call.caller, view, *target)
 
     def change(tx: Transaction) -> None:
         for guard in tx.state.objects.ordered(GUARD) if proposal.unguarded else ():
