@@ -10,6 +10,7 @@ from app.model.objects import Json, dig
 from app.model.selectors import OPERATORS, Requirement, Selector, selector_of, text_of
 from app.scheduling.options import terms_of
 from app.scheduling.policy import Policy
+from app.scheduling.rules.affinity import AFFINITY, ANTI_AFFINITY
 from app.store.transaction import Transaction
 
 MOST_WARNINGS = 5
@@ -41,8 +42,8 @@ def _contradictions(spec: Json, policy: Policy) -> Iterator[str]:
                 yield f"{field}.{part}: no cluster can match {text_of(clash)[:300]}"
     yield from _of_numbers(spec, policy)
     yield from _of_spread(spec)
-    together = terms_of(spec, "placementAffinity")
-    for index, term in enumerate(terms_of(spec, "placementAntiAffinity")):
+    together = terms_of(spec, AFFINITY)
+    for index, term in enumerate(terms_of(spec, ANTI_AFFINITY)):
         if any(each[:2] == term[:2] and each.topology_key in ("", term.topology_key) for each in together):
             yield f"spec.placementAntiAffinity[{index}]: placementAffinity asks for the very clusters that this rules out"
 

@@ -8,6 +8,7 @@ from app.index.records import Change
 from app.index.state import State
 from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, NAMESPACE
 from app.model.objects import Key, is_terminating
+from app.scheduling.rules.sets import Sets
 from app.store.transaction import Transaction
 
 
@@ -86,7 +87,6 @@ def _deletes(change: Change) -> bool:
 
 
 def _outside_its_sets(state: State, key: Key) -> list[str]:
-    fleet, members = state.fleet, 0
-    for name in fleet.bound_sets(key[0], state.placements.entries[key].spec.get("clusterSets", ())):
-        members |= fleet.members[name]
+    fleet = state.fleet
+    members = Sets.parse(key[0], state.placements.entries[key].spec).members(fleet)
     return fleet.names_in(fleet.bits(state.holdings.held_by(key)) & ~members)

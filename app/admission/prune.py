@@ -15,7 +15,6 @@ from app.model.kinds import GUARD, KINDS, NAMESPACE, PLACEMENT
 from app.model.names import LAST_APPLIED
 from app.model.objects import Key, annotations_of, dig, is_terminating, labels_of
 from app.model.selectors import Selector, matches, parse_selector
-from app.model.shares import Share
 from app.scheduling.wording import few
 from app.store.transaction import Transaction
 
@@ -144,7 +143,7 @@ def _ask_guards(tx: Transaction, pruned: list[Record]) -> None:
                 covered[guard.name][record.key] = len(held)
     for name, losses in sorted(covered.items()):
         guard, lost = tx.state.guards.entries[name], sum(losses.values())
-        if len(losses) > 1 and lost > Share.parse(guard.spec["maxRemovals"]).of(guard.covered):
+        if len(losses) > 1 and lost > guard.max_removals.of(guard.covered):
             raise Conflict(
                 f"{len(losses)} placements have left the files ({few(['/'.join(key) for key in losses])}), and "
                 f"their {lost} assignments are more than the maxRemovals of {GUARD.singular}/{name}. {advice}"

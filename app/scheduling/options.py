@@ -9,11 +9,13 @@ from app.model.shares import Share
 UNLIMITED = 1 << 31
 """More replicas than any placement may ask for."""
 
+Weights = tuple[tuple[Selector, int], ...]
+
 
 class Division(NamedTuple):
     total: int
     strategy: str
-    weights: tuple[tuple[Selector, int], ...]
+    weights: Weights
     least: int
     most: int
 

@@ -20,7 +20,6 @@ from app.scheduling.rule import Cel, Filter, Prioritizer
 from app.scheduling.rules import DEFAULT_WEIGHTS, FILTERS, PRIORITIZERS
 
 MODES = ("Additive", "Exact")
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
 class Constraint(NamedTuple):
@@ -147,7 +146,7 @@ def policy_of(namespace: str, spec: Json) -> Policy:
         ),
         group_size=str(strategy.get("clustersPerDecisionGroup", "100%")),
         sort_by_score=spec["sortBy"] == "Score",
-        score_rate_limit=int(spec["scoreRateLimit"][:-1]) * _SECONDS[spec["scoreRateLimit"][-1]],
+        score_rate_limit=parse_duration(spec["scoreRateLimit"]),
         expressions={text: field for rule in filters for text, field in rule.expressions.items()},
         mistakes=tuple(_mistakes(spec)),
         division=Division.parse(spec["replicas"]) if "replicas" in spec else None,

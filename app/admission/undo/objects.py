@@ -167,7 +167,4 @@ def _require_empty(tx: Transaction, record: Record) -> None:
 
 
 def _without_metadata(body: Json, *fields: str) -> Json:
-    return {
-        **body,
-        "metadata": without(body["metadata"], *fields),
-    }
+    return {**body, "metadata": without(body["metadata"], *fields)}

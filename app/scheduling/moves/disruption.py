@@ -23,7 +23,6 @@ class Paced(NamedTuple):
     ready_since: dict[str, float]
     refusals: list[Refusal]
     """The quotas that have no room for the overlap."""
-    available: int
     due: float
 
 
@@ -57,6 +56,7 @@ class _Pacer:
     ) -> None:
         self._run, self._rules, self._target, self._ready_since = run, rules, target, ready_since
         self._needed = rules.needed(run.policy.asked)
+        self._least = run.policy.division.least if run.policy.division else 1
         self._ready = {name for name in run.held if is_available(run, rules, ready_since, name)}
         self._is_instant = not (rules.is_reported or rules.min_ready)
         # Those that have started come first, and then those whose loss costs the least.
@@ -95,7 +95,6 @@ class _Pacer:
             list(kept_failed),
             ready_since,
             list(refusals.values()),
-            self._available,
             due,
         )
 
@@ -136,10 +135,9 @@ class _Pacer:
         return {name: each for name, each in left.items() if each.is_queued or not self._release(name)}
 
     def _gain(self, replicas: int) -> None:
-        least = self._run.policy.division.least if self._run.policy.division else 1
         while self._gains and (replicas > 0 or not self._gains[-1][1]):
             name, wanted = self._gains.pop()
-            count = min(wanted, max(replicas, least - self._replicas.get(name, 0)))
+            count = min(wanted, max(replicas, self._least - self._replicas.get(name, 0)))
             if count < wanted:
                 self._gains.append((name, wanted - count))
             self._replicas[name], replicas = self._replicas.get(name, 0) + count, replicas - count
@@ -179,8 +177,7 @@ class _Pacer:
                     over -= per_replica * (inside[name] - cut[name]) + (0 if name in held else per_cluster)
                     if over < 0 and per_replica and (name in held or -over > per_cluster):
                         back = (-over - (0 if name in held else per_cluster)) // per_replica
-                        least = self._run.policy.division.least if self._run.policy.division else 1
-                        cut[name] += back if cut[name] + back >= least else 0
+                        cut[name] += back if cut[name] + back >= self._least else 0
             if cut:
                 break
         return cut

@@ -131,7 +131,7 @@ def _domains(fleet: Fleet, term: Term, clusters: Collection[str]) -> Bits:
         known = (fleet.clusters[name] for name in clusters if name in fleet.clusters)
         for value in {each.labels.get(key, each.claims.get(key)) for each in known}:
             if value is not None:
-                by_claim = fleet.claims.having(key, value) & ~fleet.labels.with_key.get(key, 0)
+                by_claim = fleet.claims.having(key, value) & ~fleet.labels.with_key.having(key)
                 found |= fleet.labels.having(key, value) | by_claim
     return found
 

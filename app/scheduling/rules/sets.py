@@ -32,12 +32,13 @@ class Sets(Filter):
         yield from (inputs.bound_set(self.namespace, name) for name in self.names or [""])
 
     def keep(self, context: Context, among: Bits) -> Bits:
-        return among & self._members(context.fleet) & context.fleet.eligible
+        return among & self.members(context.fleet) & context.fleet.eligible
 
     def likeness(self, fleet: Fleet) -> Hashable:
-        return self._members(fleet)
+        return self.members(fleet)
 
-    def _members(self, fleet: Fleet) -> Bits:
+    def members(self, fleet: Fleet) -> Bits:
+        """Of its sets, whether or not they are accepted."""
         members = 0
         for name in fleet.bound_sets(self.namespace, self.names):
             members |= fleet.members[name]

@@ -41,7 +41,7 @@ class Source(Filter):
         return (inputs.label(SOURCE_LABEL),)
 
     def keep(self, context: Context, among: Bits) -> Bits:
-        return among & context.fleet.labels.with_value.get((SOURCE_LABEL, OCM_SOURCE), 0)
+        return among & context.fleet.labels.having(SOURCE_LABEL, OCM_SOURCE)
 
     def tallies(self, context: Context, among: Bits, kept: Bits) -> tuple[Tally, ...]:
         return ()

@@ -6,16 +6,14 @@ from typing import Self
 
 from app.model.errors import Cause
 from app.model.objects import Json, dig
-from app.model.selectors import Selector, selector_mistakes
+from app.model.selectors import selector_mistakes
 from app.scheduling import inputs
 from app.scheduling.bits import Bits
 from app.scheduling.facts import Cluster
 from app.scheduling.fleet import Fleet
 from app.scheduling.inputs import Input
-from app.scheduling.options import Division
+from app.scheduling.options import Division, Weights
 from app.scheduling.rule import Context, Filter, Rejection, Tally
-
-Weights = tuple[tuple[Selector, int], ...]
 
 
 def weighed(fleet: Fleet, weights: Weights, among: Bits) -> Iterator[tuple[Bits, int]]:

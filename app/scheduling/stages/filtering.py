@@ -59,7 +59,7 @@ def filter_clusters(
 
 
 def candidates_of(fleet: Fleet, policy: Policy) -> Bits:
-    return filter_clusters(Context(fleet, 0, 0.0, {}), policy, access_only=True).candidates
+    return policy.access.candidates(fleet)
 
 
 def possible_matches(fleet: Fleet, policy: Policy, cel: Cel) -> dict[str, Bits]:
