@@ -109,3 +109,34 @@ def test_a_placement_with_a_demand_runs_unless_it_is_sure_of_room(cpu, more, ran
     bench.put(member(1, "west", cpu, "own"), *more)
     answer, runs = losses(bench, 0)
     assert (runs - {"c"}, [each.key[1] for each in answer["east"].short]) == (set(ran), list(short))
+
+
+def ranked_by_size(weight):
+    size = {"scoreCoordinate": {"builtIn": "ResourceAllocatableCPU"}, "weight": weight}
+    return {"mode": "Exact", "configurations": [*STEADY["configurations"], size]}
+
+
+def test_one_that_loses_nothing_may_swap_and_so_free_the_room_that_another_needs():
+    """Without the largest cluster, the scores of the other two lie far enough apart to outweigh Steady."""
+    bench = Bench(binding(), member(0, "west", 4), member(1, "north", 8), member(2, "east", 100))
+    bench.put(placement("a", 1, demand={"cpu": 4}, prioritizerPolicy=ranked_by_size(-1)))
+    bench.put(placement("b", 1, demand={"cpu": 8}, prioritizerPolicy=ranked_by_size(1)))
+    bench.put(member(1, "north", 7), member(0, "west", 9))
+    assert (bench.held("a"), bench.held("b")) == (["c0"], ["c2"])
+    assert losses(bench, 1000)[0]["east"].short == []
+    assert losses(bench, 0)[0]["east"].short == []
+
+
+def test_one_that_tolerates_the_loss_may_still_be_ranked_off_its_lost_cluster():
+    restless = {"configurations": [{"scoreCoordinate": {"builtIn": "Steady"}, "weight": -1}]}
+    tolerations = [{"key": UNREACHABLE_TAINT, "operator": "Exists"}]
+    bench = Bench(binding(), member(0, "east", 8), member(1, "west", 8))
+    bench.put(placement("a", 1, prioritizerPolicy=restless, tolerations=tolerations))
+    assert losses(bench, 0)[0] == losses(bench, 1000)[0]
+
+
+def test_one_that_may_keep_a_cordoned_cluster_is_not_taken_to_leave_it():
+    tolerations = [{"key": UNREACHABLE_TAINT, "operator": "Exists"}]
+    bench = Bench(binding(), member(0, "east", 8), placement("a", 1, tolerations=tolerations))
+    bench.put(member(1, "west", 8), member(0, "east", 8, taints=[taint("cordon", "NoSelectIfNew")]))
+    assert [each.reason for each in losses(bench, 0)[0]["east"].short] == [check.STAYS]

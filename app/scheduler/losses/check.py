@@ -16,7 +16,8 @@ from app.model.names import AVAILABLE, MISCONFIGURED, SATISFIED, UNAVAILABLE_TAI
 from app.model.objects import Json, Key, condition_of, with_condition
 from app.model.times import timestamp
 from app.scheduler import simulate_cel
-from app.scheduler.losses.triage import TriagedLoop
+from app.scheduler.loop import Loop
+from app.scheduler.losses.triage import Spared, TriagedLoop
 from app.scheduler.simulate import Prediction, Sees, Trial, time_limit
 from app.scheduler.simulate_cel import Needs, Overlay
 from app.scheduling.policy import Policy
@@ -84,7 +85,7 @@ class Check:
             losses[value] = loss
         return losses
 
-    def _try(self, tx: Transaction, clusters: Collection[str]) -> Loss | None:
+    def _try(self, tx: Transaction, clusters: Collection[str], *, in_full: bool = False) -> Loss | None:
         """None when CEL has to be asked first."""
         state, results, entries = tx.state, tx.state.cel, tx.state.placements.entries
         holders = {key for name in pausing(clusters) for key in state.holdings.holders.get(name, ())}
@@ -94,15 +95,16 @@ class Check:
             else {name: verdicts[name] for name in clusters if name in verdicts}
             for text, verdicts in pausing(self.overlay.items())
         }
-        spared: set[Key] = set()
-        trial = Trial(self.store, partial(_lose, clusters), self.sees, overlay, partial(TriagedLoop, spared))
-        prediction = trial.run(tx)
+        spared = Spared()
+        new_loop = Loop if in_full else partial(TriagedLoop, spared)
+        prediction = Trial(self.store, partial(_lose, clusters), self.sees, overlay, new_loop).run(tx)
+        swaps_matter = spared.might_free_room and bool(state.placements.waiting)
         after = {}
         if isinstance(prediction, Prediction):
             # One that holds none of the lost clusters may still be preempted, or follow one that does.
             keys = [
                 key
-                for key in pausing({*holders, *prediction.placements} - spared)
+                for key in pausing({*holders, *prediction.placements} - spared.whole)
                 if key in entries and self._lists(key)
             ]
             down = _down(state)
@@ -119,6 +121,9 @@ class Check:
             if would_have < has:
                 wanted = policy.asked if unit == "replicas" else policy.count
                 short.append(Shortfall(key, unit, has, would_have, wanted, lacks, *why))
+        if swaps_matter and (short or state.preemptibles):
+            # A swap could make room for one that is short, or enough of it that a waiter evicts another.
+            return self._try(tx, clusters, in_full=True)
         seen = sorted(key for key in pausing(holders) if self._lists(key))
         return Loss(seen, [key for key in seen if key not in entries], short)
 
