@@ -119,3 +119,12 @@ def test_clusters_that_placements_cannot_lose_do_not_count_against_the_brake():
     fleet.put("e", health.UP, hubAcceptsClient=False)
     assert fleet.run(60, "ce").having(health.EXPIRED_UNDER_BRAKE) == "ab"
     assert fleet.having(health.EXPIRED) == "d"
+
+
+@pytest.mark.parametrize("finding", [health.MISSED, health.EXPIRED_UNDER_BRAKE], ids=["late", "braked"])
+def test_a_cluster_that_returns_is_not_marked_again_while_its_beat_waits_to_be_stored(finding):
+    fleet = Fleet("ab").run(10, "ab").run(50, "a")
+    fleet.put("b", finding)
+    fleet.put("b", health.UP)
+    assert fleet.run(1).having(health.UP) == "ab"
+    assert fleet.leases.newly_late("b", failing_over=False) == []

@@ -73,6 +73,8 @@ class Lease:
     """Silence before this does not count."""
     heard: float = -math.inf
     seconds: int = 0
+    late: bool = False
+    """Its status says that it has missed two beats."""
     braked: bool = False
     """It expired while the brake was on."""
     looks_well: bool = False
@@ -113,8 +115,16 @@ class Leases:
         if (seconds := lease_seconds(cluster)) < lease.seconds:
             # The agent learns of a shorter lease only from its next beat, which is due by the longer one.
             lease.started = max(lease.started, self.now + lease.seconds)
-        lease.seconds, lease.braked = seconds, unknown_because(cluster) == BRAKED
-        lease.looks_well = health_of(cluster) == "available" and not is_late(cluster)
+        was_silent = lease.late or lease.braked
+        lease.seconds, lease.late, lease.braked = (
+            seconds,
+            is_late(cluster),
+            unknown_because(cluster) == BRAKED,
+        )
+        lease.looks_well = health_of(cluster) == "available" and not lease.late
+        if was_silent and lease.looks_well:
+            # Only a beat does that. Beats are stored in batches, so the database may not have this one yet.
+            lease.heard = max(lease.heard, self.now)
         if is_monitored(cluster):
             self.monitored.add(name)
         self._schedule(name)
