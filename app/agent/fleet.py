@@ -21,7 +21,14 @@ from app.agent.surveyor import Surveyor, bare
 from app.agent.witnesses import Witnesses
 from app.client.api import Api, RequestError
 from app.client.backoff import backoff
-from app.model.cluster_health import DEFAULT_LEASE_SECONDS, EXTERNAL, EXTERNAL_UNTIL, health_of, is_external
+from app.model.cluster_health import (
+    DEFAULT_LEASE_SECONDS,
+    EXTERNAL,
+    EXTERNAL_UNTIL,
+    health_of,
+    is_external,
+    lease_seconds,
+)
 from app.model.errors import quoted
 from app.model.heartbeat import MOST_HEARTBEATS
 from app.model.kinds import CLUSTER
@@ -48,15 +55,22 @@ class FleetReporter:
 
     async def run(self) -> None:
         """Until cancelled. Raises RequestError for what no waiting will mend: a bad token, or a clash of names."""
-        known = await self._enrol()
+        existing = await self._enrol()
         logger.info("reporting %d clusters to the hub", len(self._members))
         loops = [self._send_batches()]
         for number, member in enumerate(self._members):
             look = partial(
                 survey, member.api, self._grace, Readiness(), partial(self._witnesses.answer, member)
             )
-            self._surveyors[member.name] = Surveyor(look, f"{member.name}: ", known.get(member.name))
-            loops.append(self._report(member, number / STARTS_A_SECOND))
+            cluster = existing.get(member.name)
+            self._surveyors[member.name] = Surveyor(
+                look,
+                f"{member.name}: ",
+                _known_health(cluster) if cluster else None,
+                can_expire=cluster is not None and not is_external(cluster),
+            )
+            lease = lease_seconds(cluster) if cluster else DEFAULT_LEASE_SECONDS
+            loops.append(self._report(member, number / STARTS_A_SECOND, lease))
         tasks = [asyncio.create_task(each) for each in loops]
         try:
             await asyncio.gather(*tasks)
@@ -65,10 +79,10 @@ class FleetReporter:
                 task.cancel()
 
     def _is_up(self, member: Member) -> bool:
-        return bool(self._surveyors[member.name].latest.get("available"))
+        return bool(self._surveyors[member.name].health.get("available"))
 
     async def _enrol(self) -> dict[str, Json]:
-        """Registers the clusters that the hub lacks. Returns what it knows of the others' health."""
+        """Registers the clusters that the hub lacks. Returns the others, by name."""
         failures = 0
         while True:
             try:
@@ -85,12 +99,7 @@ class FleetReporter:
                 self._note_trouble(error)
                 await asyncio.sleep(backoff(failures := failures + 1, LONGEST_BACKOFF_SECONDS))
         self.trouble = None
-        healths = {name: health_of(cluster) for name, cluster in existing.items()}
-        return {
-            name: {"available": health == "available"}
-            for name, health in healths.items()
-            if "available" in health
-        }
+        return existing
 
     async def _take_on(self, existing: dict[str, Json]) -> None:
         for name, context, _ in self._members:
@@ -136,9 +145,9 @@ class FleetReporter:
             await self._hub.request("PATCH", path, {"status": {"conditions": None}})
         logger.info("registered cluster %s for the context %s", member.name, quoted(member.context))
 
-    async def _report(self, member: Member, delay: float) -> None:
+    async def _report(self, member: Member, delay: float, lease: float) -> None:
         await asyncio.sleep(delay)
-        surveyor, lease, failures, said = self._surveyors[member.name], float(DEFAULT_LEASE_SECONDS), 0, None
+        surveyor, failures, said = self._surveyors[member.name], 0, None
         while True:
             pause, started, refusal = lease * random.uniform(0.8, 0.95), time.monotonic(), None
             try:
@@ -175,7 +184,8 @@ class FleetReporter:
 
     async def _send_batches(self) -> None:
         while True:
-            batch, size = [await self._outbox.get()], 0
+            batch = [await self._outbox.get()]
+            size = len(orjson.dumps(batch[0][0]))
             await asyncio.sleep(GATHER_SECONDS)
             while not self._outbox.empty() and len(batch) < MOST_HEARTBEATS and size < MOST_BYTES:
                 batch.append(self._outbox.get_nowait())
@@ -198,3 +208,8 @@ class FleetReporter:
         if str(error) != self.trouble:
             logger.warning("%s; trying again", error)
         self.trouble = str(error)
+
+
+def _known_health(cluster: Json) -> Json:
+    health = health_of(cluster)
+    return {"available": health == "available"} if health in ("available", "unavailable") else {}

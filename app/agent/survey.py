@@ -77,7 +77,10 @@ async def survey(
         except RequestError as error:
             if error.code != 404:
                 problems.append(str(error))
-            return None
+        # Add-ons serve some of these. An odd answer from one must not cost the cluster its heartbeat.
+        except (ValueError, LookupError, TypeError, AttributeError) as fault:
+            problems.append(f"an answer about claims, pods or metrics cannot be read: {fault!r}")
+        return None
 
     claims = await optional(claims_of(cluster.items(CLAIMS, labelSelector=f"!{SPOKE_ONLY_LABEL}"), problems))
     ours = f"{POD_PLACEMENT_LABEL},{POD_NAMESPACE_LABEL}"

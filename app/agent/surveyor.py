@@ -16,23 +16,32 @@ Survey = Callable[[], Awaitable[tuple[Json, Problems]]]
 
 
 class Surveyor:
-    def __init__(self, survey: Survey, prefix: str = "", known: Json | None = None) -> None:
-        """`prefix` begins each line of the log."""
-        self._survey, self._prefix = survey, prefix
+    def __init__(
+        self, survey: Survey, prefix: str = "", known: Json | None = None, *, can_expire: bool = True
+    ) -> None:
+        """`prefix` begins each line of the log. `can_expire` says that silence would fail the cluster over."""
+        self._survey, self._prefix, self._can_expire = survey, prefix, can_expire
         self._running: asyncio.Task[None] | None = None
-        self.latest: Json = known or {}
+        self.health: Json = known or {}
+        """What was last known."""
+        self._latest: Json = {}
         self._problems: Problems = []
         self._taken = -math.inf
         self._state = "unknown"
         metrics.CLUSTERS.labels(self._state).inc()
 
     async def report(self, seconds: float) -> Json:
-        """One no older than that, if it comes within as long. Otherwise only what was last known of health."""
-        if time.monotonic() - self._taken < seconds:
-            return self.latest
-        self._running = self._running or asyncio.create_task(self._run())
-        done, _ = await asyncio.wait([self._running], timeout=seconds)
-        return self.latest if done else bare(self.latest)
+        """One no older than that, if it comes within as long. Otherwise at most what was last known of health.
+
+        That is repeated only where silence would do harm, since it overwrites what others have said meanwhile.
+        """
+        if not (is_fresh := time.monotonic() - self._taken < seconds):
+            self._running = self._running or asyncio.create_task(self._run())
+            done, _ = await asyncio.wait([self._running], timeout=seconds)
+            is_fresh = bool(done)
+        if is_fresh and self._latest:
+            return self._latest
+        return self.health if self._can_expire else {}
 
     async def _run(self) -> None:
         try:
@@ -48,7 +57,7 @@ class Surveyor:
         is_down = report.get("available") is False
         self._state = "available" if "status" in report else "unavailable" if is_down else "unknown"
         metrics.CLUSTERS.labels(self._state).inc()
-        self.latest, self._problems = report or bare(self.latest), problems
+        self._latest, self.health, self._problems = report, bare(report) or self.health, problems
         self._running, self._taken = None, time.monotonic()
 
 

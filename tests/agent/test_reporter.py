@@ -35,6 +35,14 @@ async def test_a_slow_survey_neither_holds_up_a_beat_nor_repeats_old_usage():
     finished.set()
 
 
+@pytest.mark.parametrize(("can_expire", "sent"), [(True, {"available": True}), (False, {})])
+async def test_an_agent_that_cannot_tell_repeats_itself_only_where_silence_would_fail_over(can_expire, sent):
+    async def survey():
+        return {}, ["the credential has expired"]
+
+    assert await Surveyor(survey, known={"available": True}, can_expire=can_expire).report(30) == sent
+
+
 async def test_a_refused_report_still_counts_as_a_beat_but_a_bad_token_or_name_ends_the_agent(start_hub):
     hub = await asyncio.to_thread(start_hub, health_checks=True)
     hub.create(cluster("odd"))

@@ -45,3 +45,15 @@ async def test_an_agent_that_looks_from_afar_needs_its_network_for_the_whole_gra
         return outage.now < network_lost_at
 
     assert (await survey.survey(outage, others_answer=others_answer))[0] == report
+
+
+async def test_metrics_that_cannot_be_read_cost_the_cluster_only_its_usage(monkeypatch):
+    async def items(path, **query):
+        if path == survey.POD_METRICS:
+            yield {"metadata": {}, "containers": [{"usage": {"cpu": "NaN"}}]}
+
+    cluster = Outage(0, monkeypatch)
+    cluster.items = items
+    report, [problem] = await survey.survey(cluster)
+    assert (report["available"], report["usage"]) == (True, None)
+    assert "must be a quantity" in problem
