@@ -12,13 +12,23 @@ from app.index.preemptibles import Preemptibles
 from app.index.records import Objects, Record, one_copy
 from app.index.relations import Relations
 from app.index.waiters import Waiters
-from app.model.kinds import BINDING, CLUSTER, CLUSTER_SET, DECISION, GUARD, NAMESPACE, PLACEMENT, SCORE, Kind
+from app.model.kinds import (
+    BINDING,
+    CLUSTER,
+    CLUSTER_SET,
+    DECISION,
+    GUARD,
+    NAMESPACE,
+    PLACEMENT,
+    QUOTA_KINDS,
+    SCORE,
+    Kind,
+)
 from app.model.names import PLACEMENT_LABEL
 from app.model.objects import Json, Key, dig, labels_of
 from app.quota.demand import NO_DEMAND, demand_in
 from app.quota.keys import stored_by
 from app.quota.ledger import Ledger
-from app.quota.terms import QUOTA_KINDS
 from app.scheduling.facts import CelResult
 from app.scheduling.fleet import Fleet
 from app.scheduling.options import UNLIMITED

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.model.kinds import CLUSTER_RESOURCE_QUOTA, Kind
-from app.model.kinds import QUOTA_KINDS as QUOTA_KINDS
 from app.model.objects import Json, dig
 from app.model.quantity import parse_quantity
 from app.model.selectors import Selector, matches, selector_of

@@ -18,9 +18,8 @@ from app.fair.slices import own_time, pause
 from app.index.records import Change, Record
 from app.index.state import State, clusters_on, placement_of
 from app.model.errors import BadRequest, Unavailable
-from app.model.kinds import DECISION, PLACEMENT
+from app.model.kinds import DECISION, PLACEMENT, QUOTA_KINDS
 from app.model.objects import Key, dig
-from app.quota.terms import QUOTA_KINDS
 from app.scheduler import simulate_cel
 from app.scheduler.loop import Awaited, Loop
 from app.scheduler.queue import Request

@@ -6,8 +6,8 @@ from weakref import WeakSet
 
 from app.index.records import Change
 from app.index.state import State
+from app.model.kinds import QUOTA_KINDS
 from app.model.objects import Key
-from app.quota.terms import QUOTA_KINDS
 from app.scheduler.queue import Urgency
 from app.scheduling.policy import Policy
 

@@ -11,11 +11,19 @@ from app.controllers.audit.usage import Snapshot
 from app.controllers.cleanup import namespaces
 from app.index.state import State
 from app.model.errors import AlreadyExists, Forbidden, NotFound
-from app.model.kinds import CLUSTER, CLUSTER_SET, DECISION, KINDS, NAMESPACE, PLACEMENT, RESOURCE_QUOTA
+from app.model.kinds import (
+    CLUSTER,
+    CLUSTER_SET,
+    DECISION,
+    KINDS,
+    NAMESPACE,
+    PLACEMENT,
+    QUOTA_KINDS,
+    RESOURCE_QUOTA,
+)
 from app.model.names import PLACEMENT_LABEL, SET_LABEL
 from app.model.quantity import parse_quantity
 from app.quota.status import status_of
-from app.quota.terms import QUOTA_KINDS
 from app.scheduler.planning import plan_for
 from tests.build import binding, cluster, cluster_set, namespace, placement
 from tests.quota.helpers import Bench, put, quota, set_quota, shared_quota
