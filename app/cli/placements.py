@@ -66,7 +66,7 @@ def explain(
     output.fields(
         [("Placement", f"{namespace}/{name}"), ("Outcome", summary["message"]), ("Clusters", funnel)]
     )
-    if better := summary["rebalance"]:
+    if (better := summary["rebalance"]) and not summary.get("pendingMove"):
         gains, loses = (output.shortened(better[field]) or "nothing" for field in ("gains", "loses"))
         effect = f"gain {gains} and lose {loses}"
         if better.get("replicas"):

@@ -70,9 +70,9 @@ class Scheduler:
         self._saved, self._version = progress, state.version
         self._interruptions = 0
         """Since the last long run that was committed."""
-        feed.is_urgent = partial(self._is_urgent, state)
+        feed.should_wake = partial(self._should_wake, state)
 
-    def _is_urgent(self, state: State, changes: Sequence[Change]) -> bool:
+    def _should_wake(self, state: State, changes: Sequence[Change]) -> bool:
         if state.placements.by_expression:
             return True  # CEL may read any field of a status, and any score
         if all(change.kind is SCORE for change in changes):

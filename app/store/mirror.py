@@ -3,7 +3,8 @@
 import asyncio
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from app.index.records import MOST_PARSED_CLUSTERS, Change, Objects, Record
@@ -144,8 +145,17 @@ class Mirror:
         """Sets the event at each change of the kind, and at a reload."""
         self._waiters[kind].add(wake)
 
-    def unsubscribe(self, kind: Kind, wake: asyncio.Event) -> None:
-        self._waiters[kind].discard(wake)
+    @contextmanager
+    def subscribed(self, *kinds: Kind) -> Iterator[asyncio.Event]:
+        """As `subscribe`, for the length of the block."""
+        wake = asyncio.Event()
+        for kind in kinds:
+            self.subscribe(kind, wake)
+        try:
+            yield wake
+        finally:
+            for kind in kinds:
+                self._waiters[kind].discard(wake)
 
     def _wake(self, kinds: set[Kind]) -> None:
         for kind in kinds:

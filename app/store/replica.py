@@ -34,7 +34,7 @@ class Feed:
         self._changes: list[Change] = []
         self._broken = False
         self.wake = asyncio.Event()
-        self.is_urgent: Callable[[Sequence[Change]], bool] = lambda changes: True
+        self.should_wake: Callable[[Sequence[Change]], bool] = lambda changes: True
         """Called when changes arrive. If it returns False, they do not wake the task, and wait for its next `drain`."""
 
     def __enter__(self) -> "Feed":
@@ -63,7 +63,7 @@ class Feed:
     def offer(self, changes: Sequence[Change]) -> None:
         if wanted := [change for change in changes if change.kind in self._kinds]:
             self._changes += wanted
-            if self.is_urgent(wanted):
+            if self.should_wake(wanted):
                 self.wake.set()
 
     def end(self) -> None:

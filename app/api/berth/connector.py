@@ -65,15 +65,8 @@ async def _news(mirror: Mirror, after: int) -> None:
         raise Expired(f"revision {after} is in the future, as after a restore")
     if mirror.closed or any(mirror.changes_after(kind, after) for kind in _FOLLOWED):
         return
-    wake = asyncio.Event()
-    for kind in _FOLLOWED:
-        mirror.subscribe(kind, wake)
-    try:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(wake.wait(), WAIT_SECONDS)
-    finally:
-        for kind in _FOLLOWED:
-            mirror.unsubscribe(kind, wake)
+    with mirror.subscribed(*_FOLLOWED) as wake, suppress(TimeoutError):
+        await asyncio.wait_for(wake.wait(), WAIT_SECONDS)
 
 
 def _decisions(state: State, mirror: Mirror, after: int | None) -> Json:

@@ -211,10 +211,8 @@ async def targets(
 async def _once_scheduled(
     call: Call, namespace: str, name: str, group: str | None, with_claims: bool
 ) -> list[Json]:
-    deadline, changed, mirror = time.monotonic() + WAIT_SECONDS, asyncio.Event(), call.store.mirror
-    for kind in (PLACEMENT, DECISION):
-        mirror.subscribe(kind, changed)
-    try:
+    deadline, mirror = time.monotonic() + WAIT_SECONDS, call.store.mirror
+    with mirror.subscribed(PLACEMENT, DECISION) as changed:
         while True:
             changed.clear()
             try:
@@ -224,9 +222,6 @@ async def _once_scheduled(
                     raise
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), left)
-    finally:
-        for kind in (PLACEMENT, DECISION):
-            mirror.unsubscribe(kind, changed)
 
 
 async def _targets_now(

@@ -183,17 +183,15 @@ class Watch:
                         await wake.wait()
 
     async def _pieces(self) -> AsyncGenerator[bytes, None]:
-        wake, kinds = asyncio.Event(), {TOKEN, *self.sources()}
-        for kind in kinds:
-            self.mirror.subscribe(kind, wake)
         token = self.call.caller.token_record
         self.mirror.watches += 1
         _open[token] += 1
         try:
-            for stage in (self._begin(), self._follow(wake)):
-                async with aclosing(stage):
-                    async for piece in stage:
-                        yield piece
+            with self.mirror.subscribed(TOKEN, *self.sources()) as wake:
+                for stage in (self._begin(), self._follow(wake)):
+                    async with aclosing(stage):
+                        async for piece in stage:
+                            yield piece
         except ApiError as error:
             yield event(b"ERROR", orjson.dumps(error.status()))
         finally:
@@ -201,8 +199,6 @@ class Watch:
             _open[token] -= 1
             if not _open[token]:
                 del _open[token]
-            for kind in kinds:
-                self.mirror.unsubscribe(kind, wake)
 
 
 async def watch(exchange: Exchange) -> Response:

@@ -57,7 +57,7 @@ function approveAll({ name, needApproval, revision }) {
       "p",
       `Nothing has moved yet. If this is a slip, undo it from the `,
       h("a", { href: href("journal") }, "journal"),
-      `. To let through all that the guard ${name} holds, of which ${number(needApproval)} ${needApproval === 1 ? "needs" : "need"} approval:`,
+      `. An admin or an operator can let through all that the guard ${name} holds, of which ${number(needApproval)} ${needApproval === 1 ? "needs" : "need"} approval:`,
     ),
     command(`berth approve guard ${name} --resource-version ${revision}`),
   );
