@@ -22,7 +22,7 @@ from app.model.names import PLACEMENT_LABEL, SATISFIED
 from app.model.objects import Json, dig
 from app.model.validation import UnknownField
 from app.scheduling.rule import Context
-from app.scheduling.stages.filtering import candidates_of, filter_clusters
+from app.scheduling.stages.filtering import filter_clusters
 from app.store import history
 from app.store.transaction import Transaction
 
@@ -219,7 +219,7 @@ def _check_decision(tx: Transaction, placement: Record, from_ocm: bool) -> None:
         advice = "include every PlacementDecision, from a moment when none is changing"
         raise refuse(f"it has selected {stated} clusters, and its decisions list {len(held)}; {advice}")
     fleet, policy = state.fleet, state.placements.entries[key].policy
-    candidates = candidates_of(fleet, policy)
+    candidates = policy.access.candidates(fleet)
     held_bits = fleet.bits(held)
     strays = [name for name in held if name not in fleet.clusters] or fleet.names_in(held_bits & ~candidates)
     if strays and from_ocm:

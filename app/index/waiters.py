@@ -19,7 +19,6 @@ from app.quota.terms import HUB
 from app.scheduling.bits import Bits
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
-from app.scheduling.stages.filtering import candidates_of
 
 Turn = tuple[bool, int, float, int]
 """The smallest goes first: within its guarantee, then by priority, then the least borrowed, and then the oldest."""
@@ -133,7 +132,7 @@ class Waiters:
     def reach(self, key: Key) -> Reach:
         policy = self._entries[key].policy
         if (found := self._reaches.get(policy)) is None:
-            where = key[0], candidates_of(self._fleet, policy)
+            where = key[0], policy.access.candidates(self._fleet)
             found = self._reaches[policy] = self._alike[where] = self._alike.get(where) or self._reach(*where)
         return found
 

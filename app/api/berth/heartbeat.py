@@ -12,6 +12,7 @@ from app.api.berth.items import Results
 from app.api.call import Call, allowed
 from app.api.queries import STRICT_QUERY
 from app.api.responses import json_response
+from app.fair.time_slice import TimeSlice
 from app.index.records import Record
 from app.model.cluster_health import lease_seconds
 from app.model.errors import BadRequest
@@ -27,7 +28,6 @@ from app.model.kinds import CLUSTER
 from app.model.objects import Json, Key
 from app.model.quantity import parse_quantity
 from app.store import heartbeats
-from app.store.time_slice import TimeSlice
 from app.store.transaction import Transaction
 
 NO_HEALTH_CHECKS = "this hub runs with --no-health-checks, so the cluster's conditions stay as they are"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from app.fair.time_slice import TimeSlice
 from app.index.records import Objects
 from app.index.state import State
 from app.model.kinds import PLACEMENT, WEBHOOK
@@ -22,7 +23,6 @@ from app.model.objects import condition_of
 from app.quota.keys import ONE, Amounts, resource_of
 from app.scheduling.bits import Bits, slots_of
 from app.store.store import Store
-from app.store.time_slice import TimeSlice
 
 MOST_NAMESPACES = 1000
 OTHER_NAMESPACES = "_other"

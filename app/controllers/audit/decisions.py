@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from app.controllers.audit.faults import surviving
+from app.fair.time_slice import TimeSlice
 from app.index.placements import has_failed, is_scheduled
 from app.index.state import State
 from app.model.kinds import PLACEMENT
@@ -20,7 +21,6 @@ from app.scheduling.rule import Cel
 from app.store.cel_results import NotEvaluated, as_of_now
 from app.store.store import Store
 from app.store.tables import head
-from app.store.time_slice import TimeSlice
 from app.store.transaction import Transaction
 
 LOOKS_AGAIN = 2

@@ -14,13 +14,13 @@ from sqlalchemy import ColumnElement, delete, func, select, tuple_
 
 from app.admission import rules, writes
 from app.controllers.audit.faults import surviving
+from app.fair.time_slice import TimeSlice
 from app.index.records import Record
 from app.index.state import placement_of
 from app.model.errors import ApiError
 from app.model.kinds import DECISION, SERVED, STORED, TOKEN
 from app.store.store import Store
 from app.store.tables import objects
-from app.store.time_slice import TimeSlice
 from app.store.transaction import Transaction
 
 ROWS_A_QUERY = 1000

@@ -6,6 +6,7 @@ from functools import partial
 from app.admission.pools import status_with_waiters
 from app.controllers.audit.faults import surviving
 from app.controllers.audit.guards import GuardsSnapshot
+from app.fair.time_slice import TimeSlice
 from app.index.facts import set_selector_of
 from app.index.placements import is_managed, shared_policy
 from app.index.records import Record
@@ -20,7 +21,6 @@ from app.quota.status import status_of
 from app.quota.terms import quota_id, terms_of
 from app.scheduling.bits import slots_of
 from app.store.store import Store
-from app.store.time_slice import TimeSlice
 from app.store.transaction import Transaction
 
 

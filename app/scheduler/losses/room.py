@@ -22,7 +22,7 @@ from app.quota.terms import HUB
 from app.scheduling.bits import Bits, slots_of
 from app.scheduling.policy import Policy
 from app.scheduling.rule import Context
-from app.scheduling.stages.filtering import Funnel, candidates_of, filter_clusters
+from app.scheduling.stages.filtering import Funnel, filter_clusters
 
 _ROUNDING = 1 + 1e-9
 """Makes up for the rounding of floats, so that the room is never taken for more than it is."""
@@ -132,7 +132,7 @@ class _Room:
         state, fleet = self._state, self._state.fleet
         is_judged = policy.expressions.keys() <= state.cel.keys() and not policy.all_mistakes(state.cel)
         if key[0] in state.relations.namespaces or not is_judged:
-            return candidates_of(fleet, policy)
+            return policy.access.candidates(fleet)
         if policy.asked is None:
             return self._funnel(policy, 0).passing & ~fleet.bits(state.holdings.held_by(key))
         return self._funnel(policy, fleet.everyone).passing

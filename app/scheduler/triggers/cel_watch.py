@@ -13,7 +13,6 @@ from app.scheduling.explain.conditions import misconfiguration
 from app.scheduling.facts import CelResult
 from app.scheduling.fleet import Fleet
 from app.scheduling.policy import Policy
-from app.scheduling.stages.filtering import candidates_of
 from app.store import cel_results
 from app.store.store import Store
 
@@ -128,4 +127,4 @@ class CelWatch:
         expression = self._evaluator.expressions.get(text)
         if not (expression and expression.result):
             return False
-        return not expression.stale & candidates_of(self._fleet, policy)
+        return not expression.stale & policy.access.candidates(self._fleet)

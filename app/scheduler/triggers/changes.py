@@ -27,7 +27,7 @@ from app.scheduling.inputs import Input
 from app.scheduling.policy import Policy
 from app.scheduling.rule import Context
 from app.scheduling.rules import FILTERS
-from app.scheduling.stages.filtering import candidates_of, filter_assuming, filter_clusters, possible_matches
+from app.scheduling.stages.filtering import filter_assuming, filter_clusters, possible_matches
 from app.store.transaction import Progress
 
 
@@ -183,7 +183,7 @@ class Triggers:
 
     def _holding_non_candidates(self, policy: Policy) -> list[Key]:
         fleet, held_by = self._state.fleet, self._state.holdings.held_by
-        others = fleet.everyone & ~candidates_of(fleet, policy)
+        others = fleet.everyone & ~policy.access.candidates(fleet)
         return [
             key for key in self._placements.by_policy[policy] if others and fleet.bits(held_by(key)) & others
         ]

@@ -58,10 +58,6 @@ def filter_clusters(
     return Funnel(context, stages, candidates, passing)
 
 
-def candidates_of(fleet: Fleet, policy: Policy) -> Bits:
-    return policy.access.candidates(fleet)
-
-
 def possible_matches(fleet: Fleet, policy: Policy, cel: Cel) -> dict[str, Bits]:
     """By expression. One with no result yet may be true anywhere."""
     return {text: cel[text].matches if text in cel else fleet.everyone for text in policy.expressions}
