@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from app.model.errors import Cause
 from app.model.objects import Json, dig
+from app.model.sizes import MOST_VALUES, count_values
 from app.model.times import parse_duration
 from app.scheduling import inputs
 from app.scheduling.access import Access
@@ -66,6 +67,8 @@ class Policy:
     rebalance_after: float | None
     has_tiers: bool
     all_or_nothing: bool
+    values: int
+    """How many its spec holds, which is about what judging a change costs."""
 
     @property
     def asked(self) -> int | None:
@@ -154,6 +157,7 @@ def policy_of(namespace: str, spec: Json) -> Policy:
         rebalance_after=parse_duration(spec["rebalance"]["after"]) if "rebalance" in spec else None,
         all_or_nothing=bool(spec.get("allOrNothing")),
         has_tiers=bool(spec.get("tiers")),
+        values=count_values(spec, MOST_VALUES),
     )
 
 

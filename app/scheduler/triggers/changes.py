@@ -270,7 +270,7 @@ class Triggers:
         for each, causes in self._rescored.items():
             if rankers := self._placements.rankers.of(each) - self._queue.whole:
                 changed = fleet.bits(causes)
-                unjudged = over_budget(self._placements, rankers)
+                unjudged = over_budget(rankers)
                 for policy in pausing(rankers):
                     if read := changed if policy in unjudged else self._ranked_by(policy) & changed:
                         self._rerank(policy, causes[fleet.names[_lowest(read)]])
@@ -281,7 +281,7 @@ class Triggers:
         comparison = Comparison(
             state.fleet, changes, self._since.time, self._now, state.cel, self._new_results
         )
-        unjudged, every_change = over_budget(self._placements, policies), (1 << len(changes)) - 1
+        unjudged, every_change = over_budget(policies), (1 << len(changes)) - 1
         effect_on = cache(
             lambda policy: Effect(0, every_change) if policy in unjudged else comparison.effect_on(policy)
         )
@@ -295,9 +295,9 @@ class Triggers:
                 if policy in policies and not effect_on(policy).allowed >> slot & 1
             ]
             self.enqueue(lost, Urgency.LOST, cause)
-        by_policy, unsatisfied = self._placements.by_policy, self._placements.unsatisfied
-        for policy in pausing(policies):
-            all_satisfied = unsatisfied.isdisjoint(by_policy[policy])
+        short = {entries[key].policy for key in self._placements.unsatisfied}
+        for policy in pausing(policies - comparison.unmoved(policies - unjudged - short)):
+            all_satisfied = policy not in short
             if all_satisfied and policy in self._queue.whole and policy.asked is not None:
                 continue  # at most it needs ranking again, and it is in the queue for that already
             _, moved, recounted = effect_on(policy)

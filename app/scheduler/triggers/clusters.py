@@ -4,9 +4,11 @@ The versions before and after each change go into one small fleet, and the polic
 rule is written a second time here, and ten thousand changes cost a policy little more than one does.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from app.fair.slices import pausing
 from app.scheduling.bits import Bits, bits_of
 from app.scheduling.facts import CelResult, Cluster
 from app.scheduling.fleet import Fleet
@@ -89,6 +91,17 @@ class Comparison:
                 effects[likeness] = self._effect(policy)
             effect = effects[outline] = effects[likeness]
         return effect
+
+    def unmoved(self, policies: Set[Policy]) -> set[Policy]:
+        """Those that share an outline whose decisions no change can move. They are ruled out together."""
+        alike = defaultdict(list)
+        for policy in policies:
+            alike[policy.outline].append(policy)
+        found = set()
+        for group in pausing(alike.values()):
+            if len(group) > 1 and not self.effect_on(group[0]).moved:
+                found.update(group)
+        return found
 
     def _effect(self, policy: Policy) -> Effect:
         # The stored progress can lag behind the runs, so a placement may have seen the old versions at either time.
