@@ -57,6 +57,8 @@ class Queue:
         """A large placement is one whose run keeps the writer for long. It goes after the others of its urgency."""
         self._entries, self._is_large, self._turn_of = entries, is_large, turn_of
         self.large_may_run = True
+        self.large_taken: Key | None = None
+        """The last that was taken in this slice, if it is a large one."""
         self.whole: set[Policy] = set()
         """The policies whose placements are all waiting to run. A change of rank need not be judged for these."""
         self.requests: OrderedDict[Key, Request] = OrderedDict()
@@ -135,7 +137,7 @@ class Queue:
 
     def start_slice(self, now: float) -> None:
         """Puts back what a slice that was undone had taken, and finds those that have waited long."""
-        taken, self._taken = self._taken, set()
+        taken, self._taken, self.large_taken = self._taken, set(), None
         for key in taken:
             self._push(key)
         self._starving = []
@@ -154,7 +156,7 @@ class Queue:
                 key = starving if itself else self._first(self.requests[starving].urgency)
                 if not key or self._seats[key].lanes in self._small:
                     return key
-                self._starving_large = key
+                self._starving_large = self._starving_large or key
         if not self._starving_large or self._taken or self._small[Urgency.LOST].first(self._is_waiting):
             return None
         key, self._starving_large = self._starving_large, None
@@ -186,6 +188,7 @@ class Queue:
         if self._taken and lanes in self._large:
             return None
         self._taken.add(key)
+        self.large_taken = key if lanes in self._large else None
         lanes.rounds.begin(lane)
         if entry := self._entries.get(key):
             self.whole.discard(entry.policy)

@@ -23,7 +23,6 @@ from app.store.journal import reading
 from app.store.replica import Feed
 from app.store.store import Store
 from app.store.transaction import Progress, Transaction
-from app.store.write_queue import FAILOVER_SECONDS, MOST_INTERRUPTIONS
 from app.store.writer import GaveWay
 
 SLICE_CHANGES = 200
@@ -68,8 +67,6 @@ class Scheduler:
         self._loop = Loop(state, progress, cel.awaited_by, self._large.has)
         self._allowance, self._rhythm = Allowance(), Rhythm()
         self._saved, self._version = progress, state.version
-        self._interruptions = 0
-        """Since the last long run that was committed."""
         feed.should_wake = partial(self._should_wake, state)
 
     def _should_wake(self, state: State, changes: Sequence[Change]) -> bool:
@@ -92,7 +89,7 @@ class Scheduler:
             # Most changes concern no placement, and should cost no trip to the database.
             await self._store.inspect(lambda state: self._notice(state, time.time()))
             metrics.BACKLOG.set(len(queue))
-            now, rest = time.time(), self._large.resume_at - time.monotonic()
+            now, rest = time.time(), self._large.resumes_at(self._store.writes.calm_at) - time.monotonic()
             queue.large_may_run = rest <= 0
             self._store.handled.revision = queue.progress(loop.noticed).revision
             unsaved = self._store.handled.revision > self._saved.revision
@@ -106,24 +103,24 @@ class Scheduler:
                 await self._feed.wait(min(wait, SAVE_SECONDS))
 
     async def _commit_slice(self, leader: str) -> None:
+        queue = self._loop.queue
         try:
             self._saved, batch, ended, long_since = await self._store.write(self._slice, leader=leader)
         except GaveWay:
-            self._loop.queue.start_slice(time.time())
-            self._large.resume_at = time.monotonic() + FAILOVER_SECONDS
-            self._interruptions += 1
+            if queue.large_taken:
+                self._large.note_interruption(queue.large_taken, time.monotonic(), queue.requests)
+            queue.start_slice(time.time())
             return
         if long_since is not None:
-            self._interruptions = 0
-            self._large.resume_at = self._store.long_writes.book(
-                time.monotonic() - long_since, time.monotonic()
-            )
-        now, done = time.time(), self._loop.queue.confirm()
+            self._large.rest(self._store.writes.rests.book(time.monotonic() - long_since, time.monotonic()))
+        if queue.large_taken:
+            self._large.note_commit(queue.large_taken)
+        now, done = time.time(), queue.confirm()
         for request in done:
             metrics.DECISION_LAG.observe(now - request.at)
         if done:
             self._rhythm.note_commit(batch, time.monotonic() - ended)
-            if not self._loop.queue:
+            if not queue:
                 await asyncio.sleep(self._rhythm.gather_seconds)
 
     def _notice(self, state: State, now: float, missed: Sequence[Change] = ()) -> None:
@@ -147,12 +144,11 @@ class Scheduler:
         clock, cpu, runs, reranks, drifters = time.monotonic(), own_time(), 0, 0, []
         # What others do in its pauses does not use the slice up, or a busy hub would commit after every run or two.
         cpu_deadline, deadline, long_since = cpu + self._rhythm.slice_seconds, clock + LONGEST_SECONDS, None
-        cpu_before, changes_before = cpu, 0
-        # A large placement starts its slice. Later in one, giving way would undo the runs before it.
-        tx.gives_way = self._interruptions < MOST_INTERRUPTIONS
+        cpu_before, changes_before, is_failing_over = cpu, 0, False
+        # A large placement has a slice to itself, so giving way undoes no other run.
+        tx.gives_way = lambda: self._large.may_give_way(loop.queue.large_taken)
         for key, policy, urgency, ran in loop.turns(tx, self._allowance.least(clock)):
-            tx.gives_way = False
-            tx.allow(None)
+            is_failing_over |= urgency is Urgency.LOST and not loop.queue.large_taken
             start, clock = clock, time.monotonic()
             if ran:
                 spent = own_time() - cpu_before
@@ -164,8 +160,13 @@ class Scheduler:
                 runs, reranks = runs + 1, reranks + (urgency >= Urgency.RERANK)
                 if policy.can_drift and self._cel.is_fresh(policy):
                     drifters.append(key)
-            if len(tx.changes) >= SLICE_CHANGES or cpu_before >= cpu_deadline or clock >= deadline:
+            is_full = len(tx.changes) >= SLICE_CHANGES or cpu_before >= cpu_deadline or clock >= deadline
+            if is_full or loop.queue.large_taken:
                 break
+        tx.gives_way = None
+        tx.allow(None)
+        if is_failing_over:
+            self._store.writes.note_failover()
         if reranks:
             self._allowance.spend(
                 (own_time() - cpu) * reranks / runs, clock, len(tx.state.placements.entries)

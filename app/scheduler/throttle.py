@@ -1,7 +1,8 @@
 """How much of the hub's time the scheduler takes, and in what pieces."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Container, Iterable
 from weakref import WeakSet
 
 from app.index.records import Change
@@ -10,6 +11,7 @@ from app.model.kinds import QUOTA_KINDS
 from app.model.objects import Key
 from app.scheduler.queue import Urgency
 from app.scheduling.policy import Policy
+from app.store.write_queue import FAILOVER_SECONDS, LONGEST_INTERRUPTION_SECONDS, MOST_INTERRUPTIONS
 
 MANY_PAGES = 250
 LONG_RUN_SECONDS = 0.1
@@ -50,7 +52,8 @@ class LargePlacements:
     def __init__(self, state: State) -> None:
         self._state = state
         self._slow: WeakSet[Policy] = WeakSet()
-        self.resume_at = -math.inf
+        self._resume_at = self._latest = -math.inf
+        self._interruptions: Counter[Key] = Counter()
 
     def has(self, key: Key) -> bool:
         state = self._state
@@ -61,6 +64,24 @@ class LargePlacements:
             return len(policy.groups) > MANY_PAGES
         clusters = len(state.fleet.clusters) if policy.count is None else policy.count
         return clusters // int(policy.group_size) + len(policy.groups) > MANY_PAGES
+
+    def resumes_at(self, calm_at: float) -> float:
+        """After one has given way, they wait until the failovers are over, which is at `calm_at`."""
+        return max(self._resume_at, min(calm_at, self._latest))
+
+    def rest(self, until: float) -> None:
+        self._resume_at, self._latest = until, -math.inf
+
+    def may_give_way(self, key: Key | None) -> bool:
+        return key is not None and self._interruptions[key] < MOST_INTERRUPTIONS
+
+    def note_interruption(self, key: Key, now: float, waiting: Container[Key]) -> None:
+        self._interruptions = Counter({each: n for each, n in self._interruptions.items() if each in waiting})
+        self._interruptions[key] += 1
+        self._resume_at, self._latest = now + FAILOVER_SECONDS, now + LONGEST_INTERRUPTION_SECONDS
+
+    def note_commit(self, key: Key) -> None:
+        self._interruptions.pop(key, None)
 
     def note_run(self, policy: Policy, seconds: float, changes: int) -> bool:
         """Whether the run was long."""

@@ -39,8 +39,8 @@ class Store:
         self._bus = Bus(self._replica)
         self._writer = Writer(self._replica, options, settle, cel_results.lookup(self))
         self.mirror = self._replica.mirror
-        self.long_writes = self._writer.queue.rests
-        """A controller that has made a long write books its rest here, as the writer does for tokens."""
+        self.writes = self._writer.queue
+        """The scheduler books its own long writes there, and says when it is failing over."""
         self.scratch = Scratch(self)
         self.handled = Handled(self.database)
 
@@ -57,10 +57,6 @@ class Store:
         finally:
             await self.cel.close()
             await self.database.close()
-
-    @property
-    def queued_writes(self) -> int:
-        return len(self._writer.queue)
 
     async def write(
         self,

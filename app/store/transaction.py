@@ -96,8 +96,8 @@ class Transaction:
         """An index failed halfway through a change, which therefore cannot be undone."""
         self.by_controller = False
         """The operation that is running is the hub's own, so no limit on size holds for it."""
-        self.gives_way = False
-        """The operation that is running may be undone for the sake of a failover, and run again later."""
+        self.gives_way: Callable[[], bool] | None = None
+        """Says whether the operation that is running may be undone for the sake of a failover, to run again later."""
         self._deadline: float | None = None
         self._writes = 0
 

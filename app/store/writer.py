@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,13 +11,15 @@ import asyncpg
 
 from app import metrics
 from app.fair.slices import next_turn, own_time, sliced
+from app.index.records import Change
 from app.model.errors import BadRequest, Unavailable
+from app.model.kinds import CLUSTER
 from app.model.options import HubOptions
 from app.store import log
 from app.store.database import DatabaseAway, describe
 from app.store.replica import Replica
 from app.store.transaction import CelLookup, TooSlow, Transaction
-from app.store.write_queue import FAILOVER_SECONDS, MOST_INTERRUPTIONS, Job, WriteQueue
+from app.store.write_queue import Job, WriteQueue
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Writer:
         self.queue = WriteQueue()
         self._wake = asyncio.Event()
         self._lock_until = self._quiet_until = self._allowed_until = 0.0
-        self._job_began = self._urgent_at = -math.inf
+        self._job_began = 0.0
         self._committing = False
 
     def submit(self, job: Job) -> None:
@@ -186,8 +187,10 @@ class Writer:
         self._link.allow(time.monotonic() - self._allowed_until)
         self._allowed_until = time.monotonic()
         await next_turn()
-        is_long = tx.gives_way and time.monotonic() > self._job_began + INTERRUPTIBLE_SECONDS
-        if is_long and (self._job_began < self._urgent_at + FAILOVER_SECONDS or self.queue.has_urgent()):
+        is_long = time.monotonic() > self._job_began + INTERRUPTIBLE_SECONDS
+        if not (is_long and tx.gives_way and tx.gives_way()):
+            return
+        if self._job_began < self.queue.calm_at or self.queue.has_urgent():
             tx.interrupt()
 
     async def _lock(self, connection: asyncpg.Connection, idle_seconds: float) -> bool:
@@ -248,9 +251,10 @@ class Writer:
             _run_job(tx, job)
             if isinstance(job.error, GaveWay):
                 self._give_way(batch.pop())
+                now = time.monotonic()
                 break
-            if job.urgent and tx.revision > start:
-                self._urgent_at = now
+            if any(map(_loses_cluster, tx.since(start))):
+                self.queue.note_failover()
             if tx.revision - start > LONG_CHANGES or own_time() - cpu > LONG_SECONDS:
                 long_job = job
             job.seconds, now = time.monotonic() - now, time.monotonic()
@@ -268,10 +272,18 @@ class Writer:
             self.queue.put_off(job)
 
 
+def _loses_cluster(change: Change) -> bool:
+    _, kind, old, new, _ = change
+    if kind is not CLUSTER or not old or (new and b'"taints"' not in new.json):
+        return False
+    had = old.body["spec"].get("taints", ())
+    return not new or any(taint not in had for taint in new.body["spec"].get("taints", ()))
+
+
 def _run_job(tx: Transaction, job: Job) -> None:
     start, progress, tx.warnings, job.error = tx.revision, tx.progress, [], None
     tx.by_controller = bool(job.leader)
-    tx.gives_way = not (job.leader or job.urgent or job.dry_run) and job.interruptions < MOST_INTERRUPTIONS
+    tx.gives_way = job.gives_way
     tx.allow(DRY_RUN_SECONDS if job.dry_run else None)
     try:
         job.result = job.operation(tx)
@@ -279,7 +291,7 @@ def _run_job(tx: Transaction, job: Job) -> None:
         job.error = NeedsCopy() if job.dry_run else GaveWay()
     except Exception as error:
         job.error = error
-    tx.gives_way = False
+    tx.gives_way = None
     tx.allow(None)
     if tx.damaged:
         raise RuntimeError("an index failed to take a change") from job.error

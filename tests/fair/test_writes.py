@@ -1,6 +1,8 @@
 """What one token's writes can do to another's, on a real PostgreSQL."""
 
 import asyncio
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -87,7 +89,6 @@ async def test_reads_are_answered_during_a_long_write_and_show_none_of_it(store,
 def every_write_is_long(monkeypatch):
     monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
     monkeypatch.setattr(writer, "INTERRUPTIBLE_SECONDS", 0)
-    monkeypatch.setattr(writer, "FAILOVER_SECONDS", 0)
 
 
 @pytest.mark.usefixtures("every_write_is_long")
@@ -106,6 +107,32 @@ async def test_a_long_write_gives_way_to_urgent_ones_but_not_for_ever(
     last = await write_as("loud", long)
     assert [record.revision - start for record in await asyncio.gather(*urgent)] == [1, 2, 3, 12]
     assert last.revision - start == 11
+
+
+@pytest.mark.usefixtures("every_write_is_long")
+@pytest.mark.parametrize(
+    ("change", "runs"),
+    [({"spec": {"taints": [build.taint("outage")]}}, 2), ({"metadata": {"labels": {"a": "b"}}}, 1)],
+)
+async def test_a_long_write_gives_way_once_to_a_loss_that_came_just_before_it(
+    store, write_as, monkeypatch, change, runs
+):
+    monkeypatch.setattr(writer, "BATCH_SECONDS", 60)
+    await store.write(lambda tx: apply_objects(tx, [build.cluster("c")]))
+    long = Mock(side_effect=create(*"defgh"))
+    await asyncio.gather(write_as("on-call", patch(CLUSTER, "", "c", change)), write_as("loud", long))
+    assert long.call_count == runs
+
+
+def test_a_write_that_gave_way_waits_while_failovers_go_on_but_not_for_ever(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(write_queue, "time", clock)
+    queue = write_queue.WriteQueue()
+    queue.put_off(write_queue.Job(create("a"), Mock(), token="loud"))
+    while not queue.peek(starts_batch=True):
+        queue.note_failover()
+        clock.now += 0.25
+    assert clock.now == write_queue.LONGEST_INTERRUPTION_SECONDS
 
 
 @pytest.mark.usefixtures("every_write_is_long")

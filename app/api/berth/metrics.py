@@ -50,7 +50,7 @@ def _of_replica(store: Store) -> list[Metric]:
         _by("berth_build_info", "The version of Berth.", "version", {__version__: 1}),
         GaugeMetricFamily("berth_database_up", "1 while the database answers.", not store.database.away),
         GaugeMetricFamily("berth_revision", "The last change that this replica has.", store.mirror.revision),
-        GaugeMetricFamily("berth_write_queue_depth", "Writes that are waiting.", store.queued_writes),
+        GaugeMetricFamily("berth_write_queue_depth", "Writes that are waiting.", len(store.writes)),
         GaugeMetricFamily("berth_watches", "Watches that are open.", store.mirror.watches),
     ]
 

@@ -118,6 +118,7 @@ async def delete_collection(exchange: Exchange) -> Response:
         return deleted
 
     deleted: list[Record] = []
+    call.urgent = target.kind is CLUSTER
     # The parts of a dry run would not see each other, and a long one runs on a copy of the state anyway.
     at_once = len(records) + 1 if options.dry_run else DELETES_AT_ONCE
     for start in range(0, len(records) or 1, at_once):

@@ -59,7 +59,8 @@ async def write(exchange: Exchange, operation: Callable[[Transaction], Record]) 
     """The object as the caller may see it, and whether it is new."""
     call, request, target, query = exchange
     old, dry_run = None, "dryRun" in query
-    call.urgent = target.kind is CLUSTER and b"taints" in await request.body()
+    if target.kind is CLUSTER and target.name and not target.subresource:
+        call.urgent = b"taints" in await request.body()
 
     def noting_old(tx: Transaction) -> Record:
         nonlocal old

@@ -64,9 +64,11 @@ class _Monitor:
             metrics.BRAKE.set(leases.brake)
             # Late clusters are marked first, so that no failover lands on a cluster that is about to expire too.
             newly_late = partial(leases.newly_late, failing_over=bool(expired))
-            await self._mark(leases, newly_late(leases.in_doubt()), newly_late, health.MISSED)
+            await self._mark(
+                leases, newly_late(leases.in_doubt()), newly_late, health.MISSED, urgent=bool(expired)
+            )
             finding = health.EXPIRED_UNDER_BRAKE if leases.brake else health.EXPIRED
-            await self._mark(leases, expired[:CLUSTERS_A_TURN], leases.expired, finding)
+            await self._mark(leases, expired[:CLUSTERS_A_TURN], leases.expired, finding, urgent=True)
             if not leases:
                 await self._feed.wait()
             elif len(expired) <= CLUSTERS_A_TURN:
@@ -103,15 +105,16 @@ class _Monitor:
         names: list[str],
         still: Callable[[list[str]], list[str]],
         finding: health.Finding,
+        *,
+        urgent: bool,
     ) -> None:
         for start in range(0, len(names), CLUSTERS_A_WRITE):
             # The database is asked again, so that a cluster which reported during the earlier writes is not marked.
             some = names[start : start + CLUSTERS_A_WRITE]
             leases.hear(*await heartbeats.last_heard(self._store.database, some), some)
             operation = partial(_mark, names=still(some), finding=finding)
-            is_late = finding is health.MISSED
-            for cluster in await self._store.write(operation, leader=self._leader, urgent=not is_late):
-                state = "late" if is_late else "unreachable"
+            for cluster in await self._store.write(operation, leader=self._leader, urgent=urgent):
+                state = "late" if finding is health.MISSED else "unreachable"
                 logger.warning("cluster %s is %s: %s", cluster.name, state, finding.reason)
 
 
