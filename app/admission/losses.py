@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.admission.held_back import held_back_since
+from app.admission.held_back import held_back_by
 from app.engine.rules.sets import Sets
 from app.fairness.slices import pausing
 from app.index.records import Change
 from app.index.state import State
 from app.model.objects import Key, is_terminating
-from app.model.registry import BINDING, CLUSTER, CLUSTER_SET, NAMESPACE
+from app.model.registry import BINDING, CLUSTER, CLUSTER_SET, NAMESPACE, PLACEMENT
 from app.store.transaction import Transaction
 
 MOST_CHANGES = 20
+_CAN_TAKE_AWAY = frozenset({CLUSTER, CLUSTER_SET, BINDING, NAMESPACE, PLACEMENT})
 
 
 @dataclass(frozen=True)
@@ -47,22 +48,27 @@ class Losses:
             )
 
 
+NO_LOSSES = Losses()
+
+
 def _assignments(count: int) -> str:
     return f"{count:,} assignment{'' if count == 1 else 's'}"
 
 
 def losses_since(tx: Transaction, start: int, *, with_edits: bool, is_stored: bool) -> Losses:
     """Call it right after the write, before the scheduler has acted on it."""
-    losses = _by_deletions(tx, start)
-    if with_edits and tx.state.guards.entries and (guarded := held_back_since(tx, start)):
+    if not (
+        changes := [change for change in tx.since(start) if change.old and change.kind in _CAN_TAKE_AWAY]
+    ):
+        return NO_LOSSES
+    deletions = list(filter(_deletes, changes))
+    losses = _by_deletions(tx, deletions) if deletions else NO_LOSSES
+    if with_edits and tx.state.guards.entries and (guarded := held_back_by(tx, changes)):
         losses += Losses(guarded=guarded)
     return losses + Losses(changes=(start + 1,)) if losses.guarded and is_stored else losses
 
 
-def _by_deletions(tx: Transaction, start: int) -> Losses:
-    deletions = [change for change in tx.since(start) if _deletes(change)]
-    if not deletions:
-        return Losses()
+def _by_deletions(tx: Transaction, deletions: list[Change]) -> Losses:
     state, namespaces, unbound = tx.state, set(), set()
     lost: set[tuple[Key, str]] = set()
     for change in pausing(deletions):
@@ -100,7 +106,7 @@ def begins_deletion(change: Change) -> bool:
 
 
 def _deletes(change: Change) -> bool:
-    if change.kind not in (CLUSTER, CLUSTER_SET, BINDING, NAMESPACE) or not change.old:
+    if change.kind is PLACEMENT or not change.old:
         return False
     if change.kind in (CLUSTER_SET, BINDING):
         return not change.new  # they count for as long as a finalizer keeps them

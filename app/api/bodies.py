@@ -26,28 +26,10 @@ _OBJECT_LISTS = {"items", "manifests", "apply", "inventory"}
 """Fields that carry many objects, each of which is checked by itself later."""
 
 
-def require_size(size: int, largest: int) -> None:
-    if size > largest:
-        raise TooLarge(f"the body of this request may have at most {largest} bytes")
-
-
 async def refuse_body(request: Request) -> None:
     """For a write that takes none, so that `{"dryRun": ["All"]}` in a body does not become a real write."""
     if (await request.body()).strip() not in (b"", b"{}", b"null"):
         raise BadRequest("this request takes no body; to store nothing, add ?dryRun=All")
-
-
-def limited(receive: Receive, largest: int) -> Receive:
-    received = 0
-
-    async def receive_limited() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        require_size(received, largest)
-        return message
-
-    return receive_limited
 
 
 def parse_large_json(raw: bytes) -> Any:

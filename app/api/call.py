@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from fastapi import Depends, Request
 
 from app.admission import writes
-from app.admission.losses import Losses, losses_since
+from app.admission.losses import NO_LOSSES, Losses, losses_since
 from app.api.access.audit import log_write
 from app.api.access.caller import Caller
 from app.api.access.policy import Action, authorize, authorize_write
@@ -46,7 +46,7 @@ class Call:
     deed: entries.Deed | None = None
     urgent: bool = False
     """Its writes may start a failover, so they interrupt a long write."""
-    _losses: Losses = field(default_factory=Losses)
+    _losses: Losses = NO_LOSSES
     _spans: list[tuple[int, int]] = field(default_factory=list)
     """The first and the last revision of each write. The first is the id of its journal entry."""
 
@@ -76,11 +76,16 @@ class Call:
             self.store, lambda: self.store.write(as_caller, dry_run=dry_run, urgent=self.urgent)
         )
         self.warnings += written.warnings
-        self._losses += written.losses
+        if written.losses is not NO_LOSSES:
+            self._losses += written.losses
         if not dry_run and written.changes:
             log_write(self.caller, written.changes)
             self._spans.append((written.changes[0].revision, written.changes[-1].revision))
         return result
+
+    @property
+    def has_more_to_say(self) -> bool:
+        return bool(self.warnings or self.report) or self._losses is not NO_LOSSES
 
     async def headers(self) -> list[tuple[bytes, bytes]]:
         """What the answer says of the call's writes."""

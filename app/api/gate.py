@@ -6,16 +6,16 @@ from time import perf_counter
 
 from fastapi import FastAPI
 from prometheus_client import Histogram
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import metrics
 from app.api.access.caller import identify
 from app.api.berth.gitops import log_refusal
 from app.api.berth.what_if import as_seen
-from app.api.bodies import limited, require_size, strictly_json
+from app.api.bodies import strictly_json
 from app.api.call import Call
-from app.api.intake import Intake
+from app.api.incoming import Incoming
 from app.api.kube import resources
 from app.api.kube.bodies import media_type_of
 from app.api.kube.target import target_of
@@ -71,16 +71,16 @@ class Gate:
         largest = LARGER_BODIES.get(path, LARGEST_PUBLIC_BODY if public else LARGEST_BODY)
         target = None if public else target_of(path)
         call: Call | None = None
-        intake = Intake(limited(receive, largest))
-        started, receive = False, intake.receive
+        request = Incoming(scope, receive, largest)
+        started, receive = False, request.receive
 
         async def send_with_warnings(message: Message) -> None:
             nonlocal started
             if not started:
                 started = True
-                intake.close()
-                if call and (headers := await call.headers()):
-                    message["headers"] = [*message["headers"], *headers]
+                request.close()
+                if call and call.has_more_to_say:
+                    message["headers"] = [*message["headers"], *await call.headers()]
                 # Never the path itself: callers must not be able to make up label values.
                 route = target.resource if target else getattr(scope.get("route"), "path", "other")
                 timer = _timer(method if method in _METHODS else "other", route, message["status"])
@@ -99,11 +99,10 @@ class Gate:
         # A connection's next request may inherit the context of its last.
         shares.current.set(None)
         try:
-            request = Request(scope, receive)
-            if "\0" in path or b"%00" in scope["query_string"]:
+            if "\0" in path or b"%00" in request.query_string:
                 raise BadRequest("the URL holds a NUL character")
             if method != "GET":
-                require_size(int(request.headers.get("content-length", 0)), largest)
+                request.require_size(int(request.headers.get("content-length", 0)))
                 if not target and path != IMPORT and media_type_of(request).endswith("json"):
                     receive = strictly_json(scope, receive)
             if public:
@@ -129,7 +128,7 @@ class Gate:
                 log_refusal(path, error)
                 await error_response(error)(scope, receive, send_with_warnings)
         finally:
-            intake.close()
+            request.close()
 
 
 @cache

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal, cast, get_args
 
 import orjson
-from starlette.requests import Request
 
 from app.api.access.view import View
+from app.api.incoming import Incoming
 from app.fairness.slices import pausing, sliced
 from app.journal import reading
 from app.model.errors import BadRequest, Unavailable, quoted
@@ -32,7 +32,7 @@ class Previewed(Exception):
         self.prediction = prediction
 
 
-def report_asked(request: Request) -> Report | None:
+def report_asked(request: Incoming) -> Report | None:
     if (asked := request.headers.get("berth-report")) is None:
         return None
     if asked in get_args(Report):

@@ -1,9 +1,11 @@
 """The two ports."""
 
+import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, cast
 
 import orjson
 import uvicorn
@@ -23,11 +25,50 @@ class HeadTooLarge(ApiError):
     code, reason = 431, "RequestHeaderFieldsTooLarge"
 
 
+class _Gathering:
+    """A transport that sends the writes of one turn of the loop as one.
+
+    uvicorn writes an answer's head and body apart, and each write costs a TLS record and wakes the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop = transport, loop
+        self._unsent: list[bytes] = []
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._unsent:
+            self._loop.call_soon(self.flush)
+        self._unsent.append(data)
+
+    def flush(self) -> None:
+        if self._unsent:
+            data, self._unsent = b"".join(self._unsent), []
+            if not self.is_closing():
+                self._transport.write(data)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class _Protocol(HttpToolsProtocol):
     """uvicorn would keep a request's line and headers in memory however long they grew."""
 
     _head: int | None = 0
     """The bytes read of the present request's head. None during its body."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._gathering = _Gathering(transport, self.loop)
+        self.transport = cast(asyncio.Transport, self._gathering)
+
+    def on_response_complete(self) -> None:
+        self._gathering.flush()
+        super().on_response_complete()
 
     def data_received(self, data: bytes) -> None:
         if self._head is not None:

@@ -89,7 +89,7 @@ AGENT_ROUTES = _grants(["create"], "batch", "placements/readiness", "scores")
 
 def is_allowed(caller: Caller, action: Action) -> bool:
     """It reads no object, so a refusal says nothing of what exists."""
-    return any(_role_allows(each, action) for each in caller.roles)
+    return _role_allows(caller, action) or any(_role_allows(each, action) for each in caller.other_roles)
 
 
 def _role_allows(caller: Caller, action: Action) -> bool:

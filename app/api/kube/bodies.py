@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from starlette.requests import Request
 
+from app.api.incoming import Incoming
 from app.api.kube.exchange import Exchange
 from app.api.kube.target import Target
 from app.fairness.shares import in_thread
@@ -19,7 +20,7 @@ from app.model.validation import UnknownField, undecodable
 JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
 
 
-def media_type_of(request: Request) -> str:
+def media_type_of(request: Incoming | Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower() or JSON
 
 
@@ -48,7 +49,7 @@ def as_object(value: Any) -> Json:
     return value
 
 
-async def read_object(request: Request, kind: str) -> Json:
+async def read_object(request: Incoming | Request, kind: str) -> Json:
     media_type, raw = media_type_of(request), await request.body()
     if media_type == JSON:
         return as_object(parse_json(raw))

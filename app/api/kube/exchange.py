@@ -4,10 +4,10 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
-from starlette.requests import Request
 from starlette.responses import Response
 
 from app.api.call import Call
+from app.api.incoming import Incoming
 from app.api.kube.forms import Form, form_for, indented
 from app.api.kube.query import Query
 from app.api.kube.streams import Stream, runs
@@ -19,7 +19,7 @@ from app.model.objects import Json
 
 class Exchange(NamedTuple):
     call: Call
-    request: Request
+    request: Incoming
     target: Target
     query: Query
 

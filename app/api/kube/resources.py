@@ -1,10 +1,10 @@
 """From a method and a target to the handler of that verb."""
 
-from starlette.requests import Request
 from starlette.responses import Response
 
 from app.api.access.policy import Action, authorize
 from app.api.call import Call
+from app.api.incoming import Incoming
 from app.api.kube import deletes, events, patches, reads, scale, watches, writes
 from app.api.kube.exchange import Exchange
 from app.api.kube.filters import Filter
@@ -35,8 +35,8 @@ def _verb(method: str, target: Target, query: Query) -> str | None:
     return (ON_OBJECT if target.name else ON_COLLECTION).get(method)
 
 
-async def handle(call: Call, request: Request, target: Target) -> Response:
-    query, name = Query.parse(request.scope["query_string"]), target.name
+async def handle(call: Call, request: Incoming, target: Target) -> Response:
+    query, name = Query.parse(request.query_string), target.name
     verb = _verb(request.method, target, query)
     if verb is None or verb not in VERBS[target.kind][target.subresource]:
         raise MethodNotAllowed(f"{request.method} is not allowed on this path of {target.resource}")
