@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from app.engine.fleet import Fleet
 from app.engine.options import Disruption
 from app.model.placements import TypedPlacement
 from app.model.times import parse_time
+from app.model.values import Value
 
 Replicas = Mapping[str, int]
 """By cluster, how many replicas a placement has there. It is 1 for a placement without replicas."""
@@ -35,8 +35,7 @@ class Assignment(NamedTuple):
     """How many of the replicas are on their way out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Assignments:
+class Assignments(Value):
     """A placement's decision. Most clusters simply run, so an `Assignment` is made only when it is asked for."""
 
     fleet: Fleet

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from app.engine.bits import Bits
 from app.model.names import UNAVAILABLE_TAINT, UNREACHABLE_TAINT
+from app.model.values import Value
 
 RANKED_RESOURCES = ("cpu", "memory")
 
@@ -21,8 +21,7 @@ class Taint(NamedTuple):
     effect: str
 
 
-@dataclass(frozen=True, slots=True)
-class Cluster:
+class Cluster(Value):
     name: str
     accepted: bool
     terminating: bool
@@ -34,7 +33,7 @@ class Cluster:
     """Allocatable cpu and memory, where the cluster reports their capacity too."""
     never_reported: bool = False
     late: bool = False
-    fields: dict[FieldPath, str] = field(default_factory=dict)
+    fields: Mapping[FieldPath, str] = MappingProxyType({})
     """Those of the rules' `cluster_fields` that it has."""
 
     @property

@@ -63,6 +63,8 @@ class Fleet:
         self.never_reported: Bits = 0
         self.late: Bits = 0
         self.down: Bits = 0
+        self._down_names: set[str] = set()
+        self._terminating_names: set[str] = set()
         self.labels, self.claims = Tags(), Tags()
         self.fields: dict[FieldPath, Grouping[str]] = {}
         """For each of the rules' `cluster_fields`, the clusters by their value."""
@@ -76,7 +78,7 @@ class Fleet:
         """By AddOnPlacementScore name, then by cluster."""
         self.name_order: Ints = np.zeros(0, np.int64)
         self.load: Ints = np.zeros(0, np.int64)
-        """How many placements hold each cluster. Change it with `put_load`."""
+        """How many placements hold each cluster. Change it with `put_loads`."""
         self.ranked: dict[str, Floats] = {resource: np.zeros(0) for resource in RANKED_RESOURCES}
         self._score_columns: dict[str, dict[str, tuple[Ints, Floats]]] = {}
         self.removals = 0
@@ -122,8 +124,11 @@ class Fleet:
         return bits_of([slots[name] for name in names if name in slots], len(self.names))
 
     def down_among(self, names: Iterable[str]) -> list[str]:
-        clusters = self.clusters
-        return [name for name in names if name in clusters and clusters[name].down] if self.down else []
+        return list(filter(self._down_names.__contains__, names))
+
+    def lasting_among(self, names: Iterable[str]) -> set[str]:
+        """Those that exist, and are not being deleted."""
+        return (self.clusters.keys() & names) - self._terminating_names
 
     def contains(self, bits: Bits, name: str) -> bool:
         return name in self.slots and bool(bits >> self.slots[name] & 1)
@@ -195,21 +200,23 @@ class Fleet:
         start = touches - self._touches_forgotten
         return self._touched[start:] if start >= 0 else None
 
-    def _touch(self, slot: int) -> None:
-        self._touched.append(slot)
-        if len(self._touched) >= 2 * LIMITS.kept_touches:
-            del self._touched[: LIMITS.kept_touches]
-            self._touches_forgotten += LIMITS.kept_touches
+    def _touch(self, *slots: int) -> None:
+        self._touched += slots
+        if (forgotten := len(self._touched) - LIMITS.kept_touches) >= LIMITS.kept_touches:
+            del self._touched[:forgotten]
+            self._touches_forgotten += forgotten
 
-    def put_load(self, slot: int, load: int) -> None:
-        counts = self._by_load
-        counts += [0] * (load + 1 - len(counts))
-        counts[self.load.item(slot)] -= 1
-        counts[load] += 1
+    def put_loads(self, loads: Mapping[int, int]) -> None:
+        """By slot."""
+        counts, column = self._by_load, self.load
+        counts += [0] * (max(loads.values(), default=0) + 1 - len(counts))
+        for slot, load in loads.items():
+            counts[column.item(slot)] -= 1
+            counts[load] += 1
+            column[slot] = load
         while len(counts) > 1 and not counts[-1]:
             counts.pop()
-        self.load[slot] = load
-        self._touch(slot)
+        self._touch(*loads)
 
     def most_load(self, held: Ints) -> int:
         """The highest load of any cluster, not counting one placement that holds these slots."""
@@ -240,9 +247,12 @@ class Fleet:
             self.late ^= bit
         if bool(old and old.down) != bool(new and new.down):
             self.down ^= bit
+            self._down_names ^= {name}
+        if bool(old and old.terminating) != bool(new and new.terminating):
+            self._terminating_names ^= {name}
         if not (old and new and old.labels == new.labels):
-            before, after = (self.sets_of(each.labels) if each else set() for each in (old, new))
-            for moved in before ^ after:
+            before = self.sets_of(old.labels) if old else set()
+            for moved in before.symmetric_difference(self.sets_of(new.labels) if new else ()):
                 self.members[moved] ^= bit
         if new:
             self.clusters[name] = new
@@ -311,7 +321,7 @@ class Fleet:
         del self.sorted_names[position]
         self.name_order -= self.name_order > position
         self.names[slot] = ""
-        self.put_load(slot, 0)
+        self.put_loads({slot: 0})
         self.removals += 1
         self.everyone ^= 1 << slot
         self._free.append(slot)

@@ -1,7 +1,6 @@
 """What goes into one run of a placement, and what comes out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
@@ -14,6 +13,7 @@ from app.engine.seniority import Cohorts
 from app.engine.stages.filtering import Funnel
 from app.engine.stages.ranking import Ranking
 from app.model.errors import Mistake
+from app.model.values import Value
 
 Mode = Literal["usual", "rebalance", "restore", "stay"]
 """A rebalance has no preference for the held clusters. "restore" gives them up only for an earlier tier, a smaller
@@ -72,7 +72,7 @@ class Headroom(Protocol):
         """For a cluster that can take no further replica."""
 
 
-class Lost(NamedTuple):
+class Lost(Value):
     """What was lost and has not been replaced."""
 
     clusters: int = 0
@@ -85,7 +85,7 @@ class Lost(NamedTuple):
         return Lost(clusters, max(self.replicas - sum(kept.values()), 0)) if clusters > 0 else Lost()
 
 
-class Past(NamedTuple):
+class Past(Value):
     """What a run needs to know of the runs before it, besides the clusters that they chose."""
 
     edited: bool = False
@@ -94,7 +94,7 @@ class Past(NamedTuple):
     lost: Lost = Lost()
 
 
-class Run(NamedTuple):
+class Run(Value):
     fleet: Fleet
     policy: Policy
     held: Replicas
@@ -158,8 +158,7 @@ class Run(NamedTuple):
         return self.policy.count if self.policy.division else self.asked
 
 
-@dataclass
-class Plan:
+class Plan(Value, dict=True):
     """What the placement should hold, and why. Nothing has been written yet."""
 
     replicas: Replicas
@@ -170,7 +169,7 @@ class Plan:
     """It has at least the held and the chosen clusters that pass, with their true scores."""
     refusals: Sequence[Refusal] = ()
     mistakes: Sequence[Mistake] = ()
-    lost: Lost = field(default_factory=Lost)
+    lost: Lost = Lost()
     withheld: int = 0
     """The clusters or replicas that it could have had, but leaves because it is allOrNothing."""
     attainable: Bits = 0

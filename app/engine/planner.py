@@ -1,7 +1,5 @@
 """The engine turns a run into a plan, stage by stage. It reads no clock and changes nothing."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from app.engine.options import UNLIMITED
@@ -15,6 +13,7 @@ from app.engine.stages.fitting import Fit, fit
 from app.engine.stages.ranking import Ranking
 from app.engine.stages.selecting import over_caps, rank, rank_as_new, select
 from app.engine.stages.shortlist import can_use_shortlist, keep_shortlist, new_shortlist, take_shortlist
+from app.model.values import replace
 
 
 def make_plan(run: Run) -> Plan:
@@ -30,13 +29,13 @@ def _all_or_nothing(run: Run, plan: Plan) -> Plan:
     held, down = plan.funnel.context.held, run.fleet.down
     # Through an outage it also still runs on the clusters that it is only being moved off.
     survivors = held & (plan.funnel.passing | (~down if run.lingers and held & down else 0))
-    staying = run._replace(
-        mode="stay", past=run.past._replace(new_spread=False, new_prioritizers=False), back_to=None
+    staying = replace(
+        run, mode="stay", past=replace(run.past, new_spread=False, new_prioritizers=False), back_to=None
     )
     may_replace = (
         asked is not None and survivors and (survivors.bit_count() < len(run.held) or run.past.lost.clusters)
     )
-    less = _as_much_as_fits(staying._replace(only=run.only if may_replace else 0, short_by=run.never_had))
+    less = _as_much_as_fits(replace(staying, only=run.only if may_replace else 0, short_by=run.never_had))
     withheld = max(sum(plan.replicas.values()) - sum(less.replicas.values()), 0)
     return replace(
         plan,
@@ -60,8 +59,8 @@ def _as_much_as_fits(run: Run) -> Plan:
         return Plan(kept, dict.fromkeys(kept, 0), funnel, mistakes=mistakes, lost=run.past.lost)
     if policy.has_tiers and (over := over_caps(run, funnel)):
         return _as_much_as_fits(
-            run._replace(
-                held={name: count for name, count in run.held.items() if not fleet.contains(over, name)}
+            replace(
+                run, held={name: count for name, count in run.held.items() if not fleet.contains(over, name)}
             )
         )
     return _by_shortlist(run, funnel) if can_use_shortlist(run, funnel) else _among(run, funnel)
@@ -71,7 +70,7 @@ def _by_shortlist(run: Run, funnel: Funnel) -> Plan:
     """The same plan as `_among` gives, at a cost that seldom depends on the size of the fleet."""
     shortlist = take_shortlist(run, funnel)
     if shortlist and (contenders := shortlist.contenders(funnel)):
-        plan = _among(run, funnel._replace(passing=contenders))
+        plan = _among(run, replace(funnel, passing=contenders))
         if plan.contenders and shortlist.proves(run, plan.contenders):
             keep_shortlist(run.fleet, shortlist)
             # A placement that was refused room looks further down the ranking, and counts all that have none.
@@ -102,7 +101,7 @@ def _filter(run: Run, *, access_only: bool) -> Funnel:
     context = Context(run.fleet, run.fleet.bits(run.held), run.now, run.cel, run.peers)
     funnel = filter_clusters(context, run.policy, access_only=access_only)
     if run.pinned or run.only != -1:
-        return funnel._replace(passing=funnel.passing & (run.only | context.held) | run.pinned)
+        return replace(funnel, passing=funnel.passing & (run.only | context.held) | run.pinned)
     return funnel
 
 

@@ -27,6 +27,7 @@ from app.model.kinds.placement import (
 )
 from app.model.sizes import MOST_VALUES, count_values
 from app.model.times import parse_duration
+from app.model.values import Value
 from app.model.views import json_of, viewed
 
 MODES = ("Additive", "Exact")
@@ -55,8 +56,7 @@ class Outline:
 _outlines: WeakValueDictionary[Hashable, Outline] = WeakValueDictionary()
 
 
-@dataclass(frozen=True, eq=False)
-class Policy:
+class Policy(Value, eq=False, dict=True, weakref=True):
     """Placements of one namespace with equal specs share a Policy, so a change is judged once for them all."""
 
     namespace: str

@@ -18,6 +18,7 @@ from app.engine.options import Term
 from app.model.causes import Cause
 from app.model.errors import Mistake
 from app.model.kinds.placement import PlacementSpec, ScoreCoordinate
+from app.model.values import Value
 
 T = TypeVar("T")
 Cel = Mapping[str, CelResult]
@@ -45,7 +46,7 @@ class Peers(Protocol):
         """The clusters that lack room for the placement on the nodes that they have, and may add more."""
 
 
-class Context(NamedTuple):
+class Context(Value):
     """All that a filter may look at, besides its own settings."""
 
     fleet: Fleet
@@ -220,7 +221,7 @@ class Filter(Rule):
         return {}
 
 
-class Scoring(NamedTuple):
+class Scoring(Value):
     """All that a prioritizer may look at. A position is an index into `slots`."""
 
     fleet: Fleet

@@ -13,16 +13,16 @@ so that a large placement's list stays small."""
 
 
 def after_move(stored: Cohorts, held: Collection[str], selected: Collection[str]) -> Cohorts:
-    if not held or (len(held) == len(selected) and all(name in held for name in selected)):
+    kept, gained = set(held).intersection(selected), set(selected).difference(held)
+    if not held or (len(kept) == len(held) and not gained):
         return stored if held else ()
-    named = {name for cohort in stored for name in cohort}
-    whole = (cohort or [name for name in held if name not in named] for cohort in stored or [()])
-    cohorts = [[name for name in cohort if name in held and name in selected] for cohort in whole]
-    cohorts = list(filter(None, [*cohorts, [name for name in selected if name not in held]]))
+    unnamed = kept.difference(*stored)
+    cohorts = [kept.intersection(cohort) if cohort else unnamed for cohort in stored or [()]]
+    cohorts = list(filter(None, [*cohorts, gained]))
     if len(cohorts) > MOST_COHORTS:
         # The order matters most at the two ends.
         middle = MOST_COHORTS // 2
-        cohorts[middle : middle + 2] = [cohorts[middle] + cohorts[middle + 1]]
+        cohorts[middle : middle + 2] = [cohorts[middle] | cohorts[middle + 1]]
     largest = max(cohorts, key=len, default=None)
     return [[] if each is largest else sorted(each) for each in cohorts] if len(cohorts) > 1 else ()
 

@@ -63,7 +63,7 @@ class FairQueue:
         if lane not in self._listed or head < self._listed[lane]:
             self._list(head)
 
-    def first(self, is_waiting: Callable[[Key, Seat], bool]) -> Key | None:
+    def first(self, is_waiting: Callable[[Key, tuple["FairQueue", Place, str]], bool]) -> Key | None:
         """Nothing is ever taken out. An entry is dropped here, once it is no longer waiting."""
         while self._heads:
             listed = self._heads[0]
@@ -71,7 +71,7 @@ class FairQueue:
                 heapq.heappop(self._heads)
                 continue
             heap = self._lanes[lane]
-            while heap and not is_waiting(heap[0][1], Seat(self, heap[0][0], lane)):
+            while heap and not is_waiting(heap[0][1], (self, heap[0][0], lane)):
                 heapq.heappop(heap)
             if not heap:
                 del self._lanes[lane], self._listed[lane]

@@ -29,11 +29,11 @@ class Pending(NamedTuple):
     is_own: bool
 
 
-def pending_of(placement: Json) -> Pending | None:
-    if not (move := (typed := TypedPlacement(placement)).status.pending_move):
+def pending_of(placement: TypedPlacement) -> Pending | None:
+    if not (move := placement.status.pending_move):
         return None
-    revision = max(typed.pending_revisions.values(), default=0)
-    removals = 0 if typed.is_pin_pending else move.lost - (move.requested or 0)
+    revision = max(placement.pending_revisions.values(), default=0)
+    removals = 0 if placement.is_pin_pending else move.lost - (move.requested or 0)
     return Pending(removals, revision, bool(move.causes), bool(move.own))
 
 

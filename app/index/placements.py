@@ -1,7 +1,6 @@
 """The placements, indexed by what can make them run again."""
 
 import hashlib
-from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import orjson
@@ -15,8 +14,9 @@ from app.index.holdings import discard
 from app.index.readers import Readers
 from app.index.records import encode
 from app.model.kinds.placement import PlacementSpec, Protection
-from app.model.objects import Json, Key, labels_of
+from app.model.objects import Json, Key, labels_of, without
 from app.model.placements import TypedPlacement
+from app.model.values import Value
 from app.model.views import json_of, viewed
 
 _policies: WeakValueDictionary[tuple[str, bytes], Policy] = WeakValueDictionary()
@@ -25,7 +25,7 @@ _NOTHING_LOST = Lost()
 
 def shared_policy(placement: Json) -> Policy:
     namespace = placement["metadata"]["namespace"]
-    spec = {field: value for field, value in placement["spec"].items() if field not in ("demand", "priority")}
+    spec = without(placement["spec"], "demand", "priority")
     if placement["spec"].get("demand"):
         spec["demand"] = {}
     spec |= source.settings_of(placement)
@@ -44,7 +44,7 @@ def picking_settings(spec: PlacementSpec) -> Json:
     return {field: hashlib.sha256(orjson.dumps(value)).hexdigest()[:16] for field, value in settings.items()}
 
 
-class Entry(NamedTuple):
+class Entry(Value):
     policy: Policy
     spec: PlacementSpec
     turn: tuple[int, int]
@@ -86,11 +86,11 @@ class Placements:
         """By cluster, the placements that wait to hear that their copy there has stopped."""
         self._stopping_on: dict[Key, list[str]] = {}
 
-    def put(self, key: Key, body: Json | None, created: int) -> None:
+    def put(self, key: Key, placement: TypedPlacement | None, created: int) -> None:
         if old := self.entries.pop(key, None):
             self._forget(key, old)
-        self._enter(key, body, created, old)
-        before, after = (each.policy if each else None for each in (old, self.entries.get(key)))
+        self._enter(key, placement, created, old)
+        before, after = old.policy if old else None, self.entries[key].policy if key in self.entries else None
         if before is not after:
             self._change_policy(key, before, after)
 
@@ -106,11 +106,11 @@ class Placements:
                 self.rankers.add(new, new.ranks_by())
             self.by_policy.setdefault(new, set()).add(key)
 
-    def _enter(self, key: Key, body: Json | None, created: int, old: Entry | None) -> None:
+    def _enter(self, key: Key, placement: TypedPlacement | None, created: int, old: Entry | None) -> None:
         self.expiries.pop(key, None)
         for cluster in self._stopping_on.pop(key, ()):
             discard(self.stopping, cluster, key)
-        if body is None or not (placement := TypedPlacement(body)).is_managed:
+        if placement is None or not placement.is_managed:
             return
         if expiry := placement.expiry:
             self.expiries[key] = expiry
@@ -118,7 +118,8 @@ class Placements:
         for cluster in placement.status.stopping or ():
             self._stopping_on.setdefault(key, []).append(cluster)
             self.stopping.setdefault(cluster, set()).add(key)
-        status, settings = placement.status, source.settings_of(body) or None
+        body, status = placement.body, placement.status
+        settings = source.settings_of(body) or None
         is_same = old and json_of(old.spec) is json_of(placement.spec) and old.source == settings
         policy = old.policy if old and is_same else shared_policy(body)
         waiting_for = tuple(dict.fromkeys(status.waiting_for or ()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -71,9 +72,7 @@ class Record:
         self._facts: Any = _UNKEPT
         self._keeps_body = kind not in _NUMEROUS or len(json) > SMALL_BYTES
 
-    @property
-    def key(self) -> Key:
-        return self.namespace, self.name
+    key: Key = property(attrgetter("namespace", "name"))  # type: ignore[assignment]
 
     @property
     def body(self) -> Json:

@@ -9,7 +9,7 @@ from app.engine.fleet import Tags
 from app.engine.options import Term, terms_of
 from app.fairness.slices import pause, pausing
 from app.index.holdings import discard
-from app.model.objects import Json, Key, labels_of
+from app.model.objects import Key, labels_of
 from app.model.placements import TypedPlacement
 from app.model.selectors import matches
 
@@ -77,8 +77,8 @@ class Relations:
         self._sizes: Counter[Tag] = Counter()
         """Of the terms under each of those tags, for each placement that states them."""
 
-    def put(self, key: Key, body: Json | None) -> None:
-        labels, terms = (labels_of(body), terms_in(body)) if body else (None, NO_TERMS)
+    def put(self, key: Key, placement: TypedPlacement | None) -> None:
+        labels, terms = (labels_of(placement.body), terms_in(placement)) if placement else (None, NO_TERMS)
         members = self._members.get(key[0]) or self._members.setdefault(key[0], _Namespace())
         if labels != members.labels.get(key[1]):
             members.put(key[1], labels)
@@ -154,8 +154,8 @@ class Relations:
             discard(self.topology_keys, topology_key, key)
 
 
-def terms_in(placement: Json) -> Terms:
-    spec = TypedPlacement(placement).spec
+def terms_in(placement: TypedPlacement) -> Terms:
+    spec = placement.spec
     near, apart = spec.placement_affinity, spec.placement_anti_affinity
     return Terms(terms_of(near), terms_of(apart)) if near or apart else NO_TERMS
 

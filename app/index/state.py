@@ -24,6 +24,7 @@ from app.index.waiters import Waiters
 from app.model.copies import OCM_SOURCE
 from app.model.growth import room_of
 from app.model.objects import Json, Key, dig, entries_on
+from app.model.placements import TypedPlacement
 from app.model.registry import (
     BINDING,
     CLUSTER,
@@ -157,26 +158,27 @@ class State:
         self.fleet.put_scores(*record.key, scores_of(new.body) if new else None)
 
     def _replace_placement(self, record: Record, old: Record | None, new: Record | None) -> None:
-        key, body, entries = record.key, new.body if new else None, self.placements.entries
-        was = entries.get(key)
-        is_same = bool(old and body and _differ_in_status_alone(old.body, body))
-        if body and not (old and old.body["spec"] is body["spec"]):
-            body["spec"] = one_copy(body["spec"])
-        if body and "conditions" in (status := body.get("status", {})):
+        key, entries = record.key, self.placements.entries
+        was, before, after = entries.get(key), old.body if old else None, new.body if new else None
+        is_same = bool(before and after and _differ_in_status_alone(before, after))
+        if after and not (before and before["spec"] is after["spec"]):
+            after["spec"] = one_copy(after["spec"])
+        if after and "conditions" in (status := after.get("status", {})):
             status["conditions"] = one_copy(status["conditions"])
-        self.placements.put(key, body, record.created)
-        if not (old and new and old.body["spec"] is new.body["spec"]):
-            self.ledger.put_demand(key, demand_in(record.placement.spec) if body else NO_DEMAND)
+        placement = TypedPlacement(after) if after else None
+        self.placements.put(key, placement, record.created)
+        if not (before and after and before["spec"] is after["spec"]):
+            self.ledger.put_demand(key, demand_in(placement.spec) if placement else NO_DEMAND)
             if self.holdings.held_by(key):
                 self._forget_usage(key[0])
-        if (booked := record.placement.status.booked if body else None) or key in self.holdings.booked:
-            before = dict(self.holdings.charged_for(key))
+        if (booked := placement and placement.status.booked) or key in self.holdings.booked:
+            charged = dict(self.holdings.charged_for(key))
             self.holdings.book(key, booked or ())
-            self._charge(key, {name: before.get(name) for name in {*before, *(booked or ())}})
+            self._charge(key, {name: charged.get(name) for name in {*charged, *(booked or ())}})
         was_related = key[0] in self.relations.namespaces
         if not is_same:
-            self.relations.put(key, body)
-        pending = pending_of(body) if body and key in entries else None
+            self.relations.put(key, placement)
+        pending = pending_of(placement) if placement and key in entries else None
         if not (is_same and was and key in entries) or pending or key in self.guards.pending:
             self.guards.put_placement(key, pending)
         self.preemptibles.put(key)
@@ -274,7 +276,8 @@ class State:
             self.holdings.unlist_clusters(owner, removed),
         )
         self._count_holders(gained + lost)
-        self.guards.count_decisions(owner, len(gained) - len(lost))
+        if more := len(gained) - len(lost):
+            self.guards.count_decisions(owner, more)
         self._charge(owner, before)
 
     def _charge(self, owner: Key, before: Mapping[str, int | None]) -> None:
@@ -291,9 +294,8 @@ class State:
             self._forget_usage(owner[0])
 
     def _count_holders(self, clusters: list[str]) -> None:
-        for cluster in clusters:
-            if (slot := self.fleet.slots.get(cluster)) is not None:
-                self.fleet.put_load(slot, len(self.holdings.holders.get(cluster, ())))
+        slots, holders = self.fleet.slots, self.holdings.holders
+        self.fleet.put_loads({slots[name]: len(holders.get(name, ())) for name in clusters if name in slots})
 
 
 _INDEXERS: dict[Kind, Callable[[State, Record, Record | None, Record | None], None]] = {

@@ -7,7 +7,7 @@ suspects are all the changes since the request was made. Those that bear on the 
 from collections import deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice, takewhile
+from itertools import chain
 
 from app.engine import inputs
 from app.engine.inputs import Input
@@ -151,11 +151,12 @@ class Attribution:
             self._put_off[key] = list(dict.fromkeys([*earlier, *origins]))[:MOST_SUSPECTS]
 
     def _since(self, subject: Hashable, revision: int) -> list[_Clue]:
-        if not (clues := self._clues.get(subject)) or clues[-1].change.revision <= revision:
-            return []
-        return list(
-            islice(takewhile(lambda clue: clue.change.revision > revision, reversed(clues)), MOST_SUSPECTS)
-        )
+        found: list[_Clue] = []
+        for clue in reversed(self._clues.get(subject, ())):
+            if clue.change.revision <= revision or len(found) == MOST_SUSPECTS:
+                break
+            found.append(clue)
+        return found
 
     def _direct(
         self, placement: Record, entry: Entry, cause: Cause, since: int, shifts: Shifts
@@ -167,9 +168,10 @@ class Attribution:
                 yield clue.origin
                 if not clue.change.old:
                     return  # it has nothing to go back to
-        lost_first = sorted(shifts, key=lambda cluster: grows(shifts[cluster]))
+        shrunk = [cluster for cluster, shift in shifts.items() if not grows(shift)]
         typed = placement.placement
-        for cluster in (cause.cluster, *lost_first, *typed.pending_losses, *(typed.status.leaving or ())):
+        going = *typed.pending_losses, *(typed.status.leaving or ())
+        for cluster in dict.fromkeys((cause.cluster, *shrunk, *shifts, *going)):
             for clue in self._since((CLUSTER, cluster), since):
                 if self._reads(entry, clue):
                     yield clue.origin
@@ -211,11 +213,9 @@ class Attribution:
         policy, placements = entry.policy, self._state.placements
         if not (clue.change.old and clue.change.new) or policy.expressions:
             return True
-        if any(
-            policy in placements.readers.of(each) or policy in placements.rankers.of(each)
-            for each in clue.changed_inputs
-        ):
-            return True
+        for each in clue.changed_inputs:
+            if policy in placements.readers.of(each) or policy in placements.rankers.of(each):
+                return True
         before, after = map(self._state.fleet.sets_of, clue.labels)
         return not (before ^ after).isdisjoint(self._sets_of(policy.namespace, entry))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, unique
+from itertools import compress
 from typing import NamedTuple
 
 from app.model.objects import Json
@@ -116,7 +117,7 @@ class Cause(NamedTuple):
     """For an approval, its journal entry and who made that. The move itself belongs to the change that began it."""
 
     def stored(self) -> Json:
-        return {field: value for field, value in self._asdict().items() if value} | {"what": self.what.name}
+        return dict(compress(zip(self._fields, self, strict=True), self), what=self.what.name)
 
     @classmethod
     def from_stored(cls, stored: Json) -> "Cause":

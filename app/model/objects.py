@@ -1,5 +1,6 @@
 """Reading and building objects in their JSON form, which is how they are stored and passed around."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -38,12 +39,15 @@ def own_annotations(body: Json) -> dict[str, str]:
     return {key: value for key, value in annotations_of(body).items() if key != LAST_APPLIED}
 
 
-def without(body: Json, *fields: str) -> Json:
-    return {field: value for field, value in body.items() if field not in fields}
+def without(body: Mapping[str, Any], *fields: str) -> Json:
+    rest = dict(body)
+    for field in fields:
+        rest.pop(field, None)
+    return rest
 
 
 def entries_on(page: Json) -> list[Json]:
-    return dig(page, "status", "decisions") or []
+    return (page.get("status") or {}).get("decisions") or []
 
 
 def with_entries(page: Json, entries: list[Json]) -> Json:
@@ -60,7 +64,7 @@ def is_terminating(body: Json) -> bool:
 
 
 def condition_of(body: Json, type: str) -> Json | None:
-    conditions: list[Json] = dig(body, "status", "conditions") or []
+    conditions: list[Json] = (body.get("status") or {}).get("conditions") or []
     for condition in conditions:
         if condition["type"] == type:
             return condition

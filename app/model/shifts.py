@@ -8,8 +8,8 @@ the same as having it with no replica."""
 
 
 def grows(shift: Shift) -> bool:
-    before, after = (-1 if each is None else each for each in shift)
-    return after > before
+    before, after = shift
+    return after is not None and (before is None or after > before)
 
 
 class Shifts(dict[str, Shift]):

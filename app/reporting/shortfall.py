@@ -5,7 +5,7 @@ The message of the condition stays as the last run wrote it, so its figures can 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from app.index.state import State
 from app.model.kinds.placement import PlacementSpec
 from app.model.objects import Key
 from app.model.times import timestamp
+from app.model.values import replace
 from app.quota.accounts import Quota
 from app.quota.capacity import CAPACITY
 from app.quota.keys import Amounts, add
@@ -74,7 +75,7 @@ class Shortfall:
     @cached_property
     def without_quotas(self) -> Plan:
         headroom = self.state.headroom(self.key)
-        return make_plan(self.run._replace(headroom=headroom and headroom.without_quotas(), mode="stay"))
+        return make_plan(replace(self.run, headroom=headroom and headroom.without_quotas(), mode="stay"))
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -208,7 +209,7 @@ class Shortfall:
         lenient = replace(
             policy, constraints=tuple(each._replace(strict=False) for each in policy.constraints)
         )
-        could_have = sum(make_plan(self.run._replace(policy=lenient)).replicas.values())
+        could_have = sum(make_plan(replace(self.run, policy=lenient)).replicas.values())
         if (more := could_have - sum(self.plan.replicas.values()) - self.plan.withheld) <= 0:
             return None
         return f"{self._needs()}. There is room for {more:,}, but not within its strict spread over {' and '.join(keys)}."

@@ -17,6 +17,7 @@ from app.model.causes import Cause, Happening
 from app.model.names import PLACEMENT_AVAILABLE
 from app.model.objects import Key
 from app.model.registry import PLACEMENT
+from app.model.values import replace
 from app.scheduler import checkpoints, offers
 from app.scheduler.prechecks import may_use_room
 from app.scheduler.queue import Queue, Request, Urgency
@@ -143,7 +144,7 @@ class Loop:
             freed |= self._run(tx, placement, request)
             offers.hand_on(state, self.queue, request, tx.now)
             if (front := waiters.front_of(line)) and front != key and waiters.line_of(key) != line:
-                self.queue.add_late(front, request._replace(urgency=Urgency.SHORT, for_room=True, spot=None))
+                self.queue.add_late(front, replace(request, urgency=Urgency.SHORT, for_room=True, spot=None))
             if freed and placements.waiting:
                 # Waiters have the first claim on the room that came free, and the next notice wakes them.
                 least, self.has_freed_room = Urgency.LOST, True

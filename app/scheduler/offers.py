@@ -3,6 +3,7 @@
 from app.fairness.slices import pausing
 from app.index.state import State
 from app.model.objects import Key
+from app.model.values import replace
 from app.scheduler.prechecks import may_pass, may_use_room
 from app.scheduler.queue import Queue, Request, Urgency
 
@@ -18,7 +19,7 @@ def hand_on(state: State, queue: Queue, request: Request, now: float) -> None:
             return
         if may_use_room(state, key, now, may_pass(state, state.placements.entries[key].policy, now)):
             queue.add_late(
-                key, request._replace(urgency=Urgency.SHORT, for_room=True, spot=state.waiters.spot_of(key))
+                key, replace(request, urgency=Urgency.SHORT, for_room=True, spot=state.waiters.spot_of(key))
             )
             if not queue.waits_as_large(key):  # which would let others pass all that stand behind it
                 return

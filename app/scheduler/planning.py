@@ -18,6 +18,7 @@ from app.index.state import State
 from app.model.errors import Mistake
 from app.model.objects import Key
 from app.model.registry import DECISION
+from app.model.values import replace
 from app.model.views import json_of
 from app.quota.keys import DECISIONS
 from app.scheduler.remnants import former_clusters
@@ -51,8 +52,8 @@ def run_for(
     past, status = Past(edited=typed.is_edited, lost=entry.lost), typed.status
     if before := json_of(status.picked_under):
         changed = {field for field, digest in picking_settings(entry.spec).items() if before[field] != digest}
-        past = past._replace(
-            new_spread="spreadPolicy" in changed, new_prioritizers="prioritizerPolicy" in changed
+        past = replace(
+            past, new_spread="spreadPolicy" in changed, new_prioritizers="prioritizerPolicy" in changed
         )
     cel, peers = state.cel if cel is None else cel, PlacementPeers(state, key)
     return Run(

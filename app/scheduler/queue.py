@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Set
 from enum import IntEnum
 from itertools import count, islice
-from typing import NamedTuple
 
 from app.engine.policy import Policy
 from app.fairness.fair_queue import SHARED_LANE, FairQueue, Seat
@@ -13,6 +12,7 @@ from app.index.waiters import Spot, Turn
 from app.model.causes import Cause, Happening
 from app.model.objects import Key
 from app.model.registry import RESOURCE_QUOTA
+from app.model.values import Value, replace
 from app.store.transaction import Progress
 
 STARVING_SECONDS = 2.0
@@ -36,7 +36,7 @@ class Urgency(IntEnum):
 _URGENCIES = tuple(Urgency)
 
 
-class Request(NamedTuple):
+class Request(Value):
     urgency: Urgency
     cause: Cause
     since: Progress
@@ -90,8 +90,8 @@ class Queue:
             old = self.requests.get(key)
             if key in entries and (old is None or request.urgency < old.urgency):
                 self.requests[key] = (
-                    request._replace(
-                        since=old.since, at=old.at, for_room=False, spot=request.spot or old.spot
+                    replace(
+                        request, since=old.since, at=old.at, for_room=False, spot=request.spot or old.spot
                     )
                     if old
                     else request
@@ -100,7 +100,7 @@ class Queue:
                 self._push(key)
             elif old and (request.spot or (old.for_room and not request.for_room)):
                 for_room = old.for_room and request.for_room
-                self.requests[key] = old._replace(for_room=for_room, spot=old.spot or request.spot)
+                self.requests[key] = replace(old, for_room=for_room, spot=old.spot or request.spot)
 
     def is_due(self, key: Key) -> bool:
         """Whether it is about to run, or has just done so."""
@@ -113,7 +113,7 @@ class Queue:
         """For a request that stems from an earlier one, and so may be older than those before it in the queue."""
         self.add([key], request)
         if merged := self.requests.get(key):
-            self.requests[key] = merged._replace(since=min(merged.since, request.since))
+            self.requests[key] = replace(merged, since=min(merged.since, request.since))
             self._late.add(key)
 
     def lacking(self, policy: Policy, placements: Set[Key]) -> Set[Key]:
@@ -159,9 +159,9 @@ class Queue:
         lanes, place, lane = self._seats[key]
         lanes.push(key, place, lane)
 
-    def _is_waiting(self, key: Key, seat: Seat) -> bool:
+    def _is_waiting(self, key: Key, seat: tuple[object, ...]) -> bool:
         """A lane may still list a placement that has since run, been parked, or become more urgent."""
-        return self._is_ready(key) and self._seats[key] == seat
+        return key not in self._taken and key not in self._parked and self._seats.get(key) == seat
 
     def _first(self, urgency: Urgency) -> Key | None:
         if (key := self._small[urgency].first(self._is_waiting)) or not self.large_may_run:

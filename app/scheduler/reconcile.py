@@ -7,6 +7,7 @@ from app.engine.plan import Mode, Replicas
 from app.engine.rule import Cel
 from app.index.records import Record
 from app.model.causes import Cause
+from app.model.values import replace
 from app.scheduler.planning import move_for
 from app.scheduler.preemption.preempt import preempt
 from app.scheduler.writing import Outcome, write_move
@@ -35,5 +36,5 @@ def reconcile(
     move = next_move()
     if may_evict and (preempted := preempt(tx, placement, move, next_move)):
         move, remark = preempted
-        return write_move(tx, placement, move, cause, remark=remark)._replace(freed=True, has_evicted=True)
+        return replace(write_move(tx, placement, move, cause, remark=remark), freed=True, has_evicted=True)
     return write_move(tx, placement, move, cause, rebalance=mode == "rebalance" or back_to is not None)

@@ -14,6 +14,7 @@ from app.model.names import MISCONFIGURED, PLACEMENT_AVAILABLE, SATISFIED
 from app.model.objects import Json, new_condition
 from app.model.placements import TypedPlacement, Verdict
 from app.model.times import timestamp
+from app.model.values import replace
 from app.model.views import json_of
 from app.scheduler.planning import run_for
 
@@ -101,6 +102,6 @@ def _queued_in(state: State, placement: Record, policy: Policy, move: Move, now:
         return []
     run = run_for(state, placement, now, cel=plan.funnel.context.cel)
     alone = make_plan(
-        run._replace(held={}, headroom=state.headroom(placement.key, in_empty_pool=True))
+        replace(run, held={}, headroom=state.headroom(placement.key, in_empty_pool=True))
     ).replicas
     return sorted(quotas) if alone and not policy.is_short(alone) else []

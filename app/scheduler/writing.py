@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
 from app.engine.pacing.step import Move
 from app.engine.pages import groups_of
@@ -18,6 +17,7 @@ from app.model.placements import TypedPlacement
 from app.model.registry import PLACEMENT
 from app.model.shifts import Shifts, grows
 from app.model.times import parse_time, timestamp
+from app.model.values import Value
 from app.model.views import json_of
 from app.scheduler import remnants
 from app.scheduler.allowances import count_removals
@@ -29,7 +29,7 @@ from app.store.transaction import Transaction
 MOST_MARKS = 20
 
 
-class Outcome(NamedTuple):
+class Outcome(Value):
     shifts: Shifts
     freed: bool = False
     """Whether any room came free."""
@@ -97,12 +97,8 @@ def write_move(
         else placement
     )
     shifts = Shifts.between(held, selected)
-    if (
-        (begun := _begun(typed, written.placement))
-        or shifts.gains
-        or shifts.loses
-        or (shifts and policy.division)
-    ):
+    begun = _begun(typed, written.placement) if written is not placement else {}
+    if begun or (shifts and (policy.division or selected.keys() != held.keys())):
         # Whatever else put the placement in the queue, a new spec is what decided.
         if not typed.has_run:
             cause = Cause(Happening.CREATED)
@@ -114,7 +110,7 @@ def write_move(
         count_removals(tx, guard, Made(placement.namespace, move.is_own, int(tx.now), count))
     if policy.count == 0 and not selected and state.guards.covering(placement.key):
         remnants.remember(tx, placement.key, held)
-    elif shifts.gains:
+    elif not held.keys() >= selected.keys():
         remnants.forget_once_back(tx, placement.key, selected)
     unbooked = set(typed.status.booked or ()).difference(status.get("booked", ()), selected)
     return Outcome(shifts, bool(unbooked) or not all(map(grows, shifts.values())), scores_due, move.due)

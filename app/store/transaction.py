@@ -16,6 +16,7 @@ from app.model.objects import Json
 from app.model.options import HubOptions
 from app.model.registry import Kind
 from app.model.times import timestamp
+from app.model.values import Value
 
 FEW_WRITES = 3
 
@@ -81,7 +82,7 @@ class Transaction:
         self, state: State, revision: int, now: float, options: HubOptions, cel: CelLookup = _known_results
     ) -> None:
         self.state, self._cel = state, cel
-        self.base = revision
+        self.base = self.revision = revision
         self.now = now
         self.options = options
         self.changes: list[Change] = []
@@ -103,10 +104,6 @@ class Transaction:
         """Says whether the operation that is running may be undone for the sake of a failover, to run again later."""
         self._deadline: float | None = None
         self._writes = 0
-
-    @property
-    def revision(self) -> int:
-        return self.base + len(self.changes)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Record | None:
         pause()
@@ -164,11 +161,13 @@ class Transaction:
     def _change(self, change: Change) -> None:
         self._replace(change.old, change.new, keep_facts=True)
         self.changes.append(change)
+        self.revision += 1
 
     def _replace(self, old: Record | None, new: Record | None, *, keep_facts: bool = False) -> None:
-        for record in (old, new):
-            if record:
-                record.keep_facts(keep=keep_facts)
+        if old:
+            old.keep_facts(keep=keep_facts)
+        if new:
+            new.keep_facts(keep=keep_facts)
         try:
             self.state.replace(old, new)
         except Exception:
@@ -188,6 +187,7 @@ class Transaction:
         """Undoes everything after `revision`."""
         while self.revision > revision:
             change = self.changes.pop()
+            self.revision -= 1
             self.derived.discard(change.revision)
             self._replace(change.new, change.old)
             pause()
@@ -195,15 +195,9 @@ class Transaction:
             while rows and rows[-1][0] > revision:
                 rows.pop()
 
-    @contextmanager
-    def atomic(self) -> Iterator[None]:
+    def atomic(self) -> "_Atomic":
         """Undoes the block's writes if it raises."""
-        start = self.revision
-        try:
-            yield
-        except BaseException:
-            self.roll_back(start)
-            raise
+        return _Atomic(self, self.revision)
 
     @contextmanager
     def as_hub(self) -> Iterator[None]:
@@ -211,3 +205,15 @@ class Transaction:
         start = self.revision
         yield
         self.derived.update(range(start + 1, self.revision + 1))
+
+
+class _Atomic(Value):
+    tx: Transaction
+    start: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, fault: BaseException | None, _traceback: object) -> None:
+        if fault is not None:
+            self.tx.roll_back(self.start)

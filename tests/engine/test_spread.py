@@ -10,6 +10,7 @@ from app.engine.plan import Past, Run
 from app.engine.planner import make_plan
 from app.engine.policy import policy_of
 from app.engine.stages import spread
+from app.model.values import replace
 from app.model.views import viewed
 from tests.scheduled import BY_SCORE
 
@@ -85,7 +86,7 @@ def test_the_selection_is_that_of_the_naive_rule(clusters, constraints, count, a
     while len(expected) < wanted and (name := naive_next(labels, scores, constraints, expected)):
         expected.append(name)
     run = Run(fleet_of(labels, scores), policy(constraints, count), dict.fromkeys(held, 1), 0, {})
-    decision = make_plan(run._replace(past=Past(new_spread=afresh)))
+    decision = make_plan(replace(run, past=Past(new_spread=afresh)))
     assert decision.replicas.keys() == set(expected)
 
 

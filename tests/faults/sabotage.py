@@ -20,6 +20,7 @@ from app.index.state import State
 from app.journal import entries
 from app.model.placements import TypedPlacement
 from app.model.shares import Share
+from app.model.values import replace
 from app.model.views import json_of
 from app.scheduler import planning, service
 from app.store import log, outbox, writer
@@ -103,7 +104,7 @@ def _forget_at_start(field):
     def forgetful(scene):
         if (uid := scene.placement.body["metadata"]["uid"]) not in seen:
             seen.add(uid)
-            scene = scene._replace(placement=TypedPlacement(scene.placement.with_status(**{field: None})))
+            scene = replace(scene, placement=TypedPlacement(scene.placement.with_status(**{field: None})))
         return next_move(scene)
 
     planning.next_move = forgetful

@@ -18,6 +18,7 @@ from app.engine.pacing.steps import guarding
 from app.model.errors import Forbidden
 from app.model.names import BUILT_IN_GUARD, MOVE_TO_FIT
 from app.model.registry import CLUSTER, GUARD, PLACEMENT
+from app.model.values import replace
 from tests import build
 from tests.moves.helpers import guard
 from tests.preferences.helpers import Site, replicas, sized
@@ -107,7 +108,7 @@ def test_the_audit_finds_a_failover_that_a_step_blocks(monkeypatch):
     monkeypatch.setattr(
         removals.Removals,
         "_staying",
-        lambda self, run: removals.make_plan(run._replace(only=0, pinned=run.fleet.bits("b"))),
+        lambda self, run: removals.make_plan(replace(run, only=0, pinned=run.fleet.bits("b"))),
     )
     site.put(*prod("c"))
     assert (site.held("web"), is_blocked()) == (["a", "b"], True)

@@ -21,6 +21,7 @@ from app.limits import LIMITS
 from app.model.causes import Cause, Happening
 from app.model.objects import Key
 from app.model.registry import PLACEMENT
+from app.model.values import replace
 from app.scheduler.planning import move_for, run_for
 from app.scheduler.reconcile import reconcile
 from app.store.cel_results import NotEvaluated, as_of_now
@@ -118,7 +119,7 @@ def is_failover_blocked(state: State, placement: Record, now: float, cel: Cel) -
     well = run.fleet.bits(run.held) & ~run.fleet.down
     if run.policy.all_or_nothing:  # with nothing left but what is leaving, it starts again whole
         well &= ~run.fleet.bits(placement.placement.status.departures or ())
-    plan = make_plan(run._replace(pinned=well, short_by=run.never_had))
+    plan = make_plan(replace(run, pinned=well, short_by=run.never_had))
     has, could_have = (
         sum(Assignments(run.fleet, replicas, None, {}, {}).lasting.values())
         for replicas in (run.held, plan.replicas)

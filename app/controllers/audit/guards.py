@@ -43,7 +43,7 @@ class GuardsSnapshot:
         for record in (each for each in records if each.kind is PLACEMENT):
             key, body, names, pending = record.key, record.body, set(), None
             if TypedPlacement(body).is_active:
-                home, pending = recount.namespaces.get(record.namespace), pending_of(body)
+                home, pending = recount.namespaces.get(record.namespace), pending_of(TypedPlacement(body))
                 outer, own = labels_of(home) if home else {}, labels_of(body)
                 names = {name for name in guards if namespaces[name](outer) and placements[name](own)}
             if len(names) > 1 or (compares and is_copy(body)):

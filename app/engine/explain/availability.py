@@ -19,9 +19,9 @@ def braked(fleet: Fleet) -> Bits:
 
 
 def availability(fleet: Fleet, held: Collection[str], unready: Collection[str]) -> Verdict:
-    down = fleet.bits(fleet.down_among(held))
-    if not (down or unready):
+    if not ((names := fleet.down_among(held)) or unready):
         return AVAILABLE
+    down = fleet.bits(names)
     silent = down & braked(fleet)
     troubles = [
         ("ClustersDown", "down", fleet.names_in(down & ~silent)),

@@ -1,16 +1,16 @@
 """A RemovalGuard, as it stands for one placement at one moment."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from app.model.names import BUILT_IN_GUARD
 from app.model.shares import Share
+from app.model.values import Value
 
 MOST_LISTED = 100
 MAX_REMOVALS, MIN_REMAINING = "MaxRemovals", "MinRemaining"
 
 
-class Guard(NamedTuple):
+class Guard(Value):
     name: str
     delay: float
     allowance: Callable[[bool], int]

@@ -6,6 +6,7 @@ from app.engine.planner import make_plan
 from app.engine.policy import Policy
 from app.model.causes import Cause, Happening
 from app.model.placements import TypedPlacement
+from app.model.values import replace
 from app.model.views import json_of
 
 _RECASTING = [step for step in STEPS if "recast" in vars(step)]
@@ -23,9 +24,9 @@ def next_move(scene: Scene) -> Move:
         and run.mode in ("usual", "stay")
         and run.back_to is None
     ):
-        run = run._replace(mode="rebalance")
+        run = replace(run, mode="rebalance")
     if run.held and any(step.holds_back for step in steps):
-        run = run._replace(lingers=True)
+        run = replace(run, lingers=True)
     for step in steps:
         run = step.before(run)
     plan = make_plan(run)

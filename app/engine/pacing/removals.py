@@ -5,18 +5,18 @@ beyond that is voluntary. While a removal is held back, the second plan is the o
 """
 
 from collections.abc import Collection, Set
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from app.engine.assignments import Replicas
 from app.engine.pacing.failures import awaited_among, is_full, unreplaced
 from app.engine.plan import Past, Plan, Run
 from app.engine.planner import make_plan
+from app.model.objects import without
 from app.model.placements import COUNT, TOTAL
+from app.model.values import Value, replace
 
 
-class Holdings(NamedTuple):
+class Holdings(Value):
     """The held clusters that still exist."""
 
     well: Set[str]
@@ -80,9 +80,9 @@ class Removals:
         self.voluntary = {name: count for name, count in self.voluntary.items() if name not in self.waiting}
         run, staying, granted = self.run, self.staying, self.requested - self.waiting
         if self.requested:
-            run = as_before(run._replace(held=reduced(run.held, granted, self.wanted)), self._lowered)
+            run = as_before(replace(run, held=reduced(run.held, granted, self.wanted)), self._lowered)
         if released := {*self.voluntary, *granted}:
-            run = run._replace(held=reduced(run.held, released, self.wanted), only=~run.fleet.bits(released))
+            run = replace(run, held=reduced(run.held, released, self.wanted), only=~run.fleet.bits(released))
             staying = self._staying(run)
         self.kept_failed = self.failed_beside(run, staying)
         return staying
@@ -92,20 +92,20 @@ class Removals:
         past = Past(edited=run.past.edited, lost=run.past.lost)
         only = run.only if self.may_grow else run.fleet.bits(run.back_to or ())
         return make_plan(
-            run._replace(mode="stay", past=past, pinned=pinned, only=only, short_by=self.short_by)
+            replace(run, mode="stay", past=past, pinned=pinned, only=only, short_by=self.short_by)
         )
 
     def failed_beside(self, run: Run, plan: Plan) -> dict[str, int]:
         """All that failed share the gains, so that none replaces two clusters. The unwanted ones are not listed."""
         if not (failed := self.holdings.failed):
             return {}
-        target = {name: count for name, count in plan.replicas.items() if name not in failed}
+        target = without(plan.replicas, *failed)
         if is_full(run, target):
             return {}
         stranded = failed.keys() & self.holdings.well
         held = {**run.held, **{name: failed[name] for name in stranded}}
         pinned = {name: plan.replicas[name] for name in stranded if name in plan.replicas}
-        kept = unreplaced(run._replace(held=held), target, failed.keys() & held, self.awaited, pinned)
+        kept = unreplaced(replace(run, held=held), target, failed.keys() & held, self.awaited, pinned)
         return {name: count for name, count in kept.items() if name not in stranded}
 
 
@@ -141,4 +141,4 @@ def as_before(run: Run, lowered: Collection[str]) -> Run:
         policy = replace(
             policy, division=division._replace(total=max(division.total, sum(run.held.values())))
         )
-    return run._replace(policy=policy)
+    return replace(run, policy=policy)

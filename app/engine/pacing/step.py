@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from app.engine.assignments import Assignments, Replicas
 from app.engine.pacing.deadlines import deadline_of
@@ -15,9 +14,10 @@ from app.engine.policy import Policy
 from app.model.causes import Cause
 from app.model.objects import Json
 from app.model.placements import TypedPlacement, Verdict
+from app.model.values import Value, replace
 
 
-class Scene(NamedTuple):
+class Scene(Value):
     """All that a step may look at."""
 
     run: Run

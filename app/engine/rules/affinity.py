@@ -116,13 +116,13 @@ class AntiAffinity(Filter):
         """Each term, whether it is the placement's own, and the clusters that it bars."""
         if not (peers := context.peers):
             return []
-        if (barred := peers.memos.get(self)) is None:
+        if (barred := peers.memos.get(self.terms)) is None:
             rivals = [(term, True, peers.clusters_of(term)) for term in self.terms]
             rivals += ((term, False, clusters) for term, clusters in peers.repelling())
             barred = [
                 (term, is_own, _domains(context.fleet, term, clusters)) for term, is_own, clusters in rivals
             ]
-            peers.memos[self] = barred
+            peers.memos[self.terms] = barred
         return barred
 
 

@@ -8,6 +8,7 @@ from app.engine.facts import CelResult
 from app.engine.fleet import Fleet
 from app.engine.policy import Policy
 from app.engine.rule import Cap, Cel, Context, Demotion, Filter, Tally
+from app.model.values import Value
 
 
 class Stage(NamedTuple):
@@ -16,7 +17,7 @@ class Stage(NamedTuple):
     kept: Bits
 
 
-class Funnel(NamedTuple):
+class Funnel(Value):
     """The clusters that are left after each filter."""
 
     context: Context

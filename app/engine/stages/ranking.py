@@ -1,7 +1,6 @@
 """Scores and orders the clusters that passed the filters."""
 
 from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from app.engine.fleet import Fleet
 from app.engine.policy import Policy
 from app.engine.rule import Demotion, Prioritizer, Rung, Scoring
 from app.engine.stages.filtering import Funnel
+from app.model.values import Value, replace
 
 # From its high bits down, an order key holds the step of a last resort, the cluster's tier, whether it is shunned,
 # whether it must add nodes, its total score, and its place in the order of names.
@@ -21,8 +21,7 @@ _TIER = 1 << 48
 _LAST_RESORT = 1 << 55
 
 
-@dataclass(frozen=True, slots=True)
-class Ranking:
+class Ranking(Value):
     """Arrays over the clusters that passed the filters. An index into them is a position."""
 
     slots: Ints
@@ -112,7 +111,8 @@ def _partition(by_number: dict[int, Bits]) -> list[Bits]:
 
 def score(policy: Policy, funnel: Funnel, *, as_new: bool) -> Ranking:
     """With `as_new`, holding a cluster earns it nothing."""
-    (fleet, held, now, *_), passing = funnel.context, funnel.passing
+    context, passing = funnel.context, funnel.passing
+    fleet, held, now = context.fleet, context.held, context.now
     slots, name_order, memos = fleet.memo(("slots", passing), lambda: _slots(fleet, passing))
     held_slots = slots_of(held)
     holds = slots.searchsorted(held_slots if held & passing == held else slots_of(held & passing))

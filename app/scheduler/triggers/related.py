@@ -66,9 +66,9 @@ class _Pass:
     def _placement(self, change: Change) -> Iterator[Concerned]:
         """Its labels decide which terms name it, and its own terms may have made or broken a cycle."""
         key, old, new = change.record.key, change.old, change.new
-        if key[0] not in self._relations.namespaces and not (old and any(terms_in(old.body))):
+        if key[0] not in self._relations.namespaces and not (old and any(terms_in(old.placement))):
             return
-        versions = [(labels_of(each.body), terms_in(each.body)) for each in (old, new) if each]
+        versions = [(labels_of(each.body), terms_in(each.placement)) for each in (old, new) if each]
         if len(versions) == 2 and versions[0] == versions[1]:
             return
         cause = Cause(Happening.PEER_CHANGED, names=key[1:])

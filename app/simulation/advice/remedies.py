@@ -19,6 +19,7 @@ from app.model.objects import Json, Key, dig, merge_patch_between
 from app.model.patches import merge_patch
 from app.model.registry import AUTOSCALER, BINDING, CLUSTER, PLACEMENT
 from app.model.selectors import selector_of, text_of
+from app.model.values import replace
 from app.model.views import json_of, viewed
 from app.model.wording import few
 from app.quota.keys import Amounts, fold, format_amount, resource_of, total_of
@@ -58,7 +59,7 @@ def _own(short: Shortfall, text: str, spec: Json) -> Remedy:
 def _whole_under(short: Shortfall, patch: Json) -> Plan | None:
     """The plan for an edited spec, if that lacks nothing. It is far cheaper than a simulation."""
     policy = policy_of(short.key[0], viewed(merge_patch(json_of(short.spec), patch)))
-    plan = make_plan(short.run._replace(policy=policy))
+    plan = make_plan(replace(short.run, policy=policy))
     return plan if satisfaction(policy, plan).status == "True" else None
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from app.model.names import BALANCED
 from app.model.objects import Json
 from app.model.placements import TypedPlacement, Verdict
 from app.model.times import parse_duration, timestamp
+from app.model.values import replace
 
 MOST_CANDIDATES = 1000
 
@@ -128,7 +128,7 @@ def _restore(run: Run, plan: Plan, known: Mapping[str, float], after: float) -> 
     if not ((is_off := any(imbalance(policy, plan.funnel, plan.replicas))) or policy.division):
         return Restoring(plan)
     healthy = plan.funnel.passing & ~(fleet.late | fleet.down)
-    afresh = run._replace(mode="restore", only=healthy)
+    afresh = replace(run, mode="restore", only=healthy)
     best = make_plan(afresh)
     refusals = tuple(best.refusals) if is_off or (policy.division and policy.division.weights) else ()
     if not _is_better(policy, best, plan):
@@ -139,7 +139,7 @@ def _restore(run: Run, plan: Plan, known: Mapping[str, float], after: float) -> 
             candidates.setdefault(name, math.ceil(run.now) if after else math.floor(run.now))
     due = min((since + after for since in candidates.values() if since + after > run.now), default=math.inf)
     if ripe := fleet.bits(name for name, since in candidates.items() if since + after <= run.now):
-        restored = make_plan(afresh._replace(only=ripe))
+        restored = make_plan(replace(afresh, only=ripe))
         if _is_better(policy, restored, plan):
             # The whole funnel, so that the status counts the clusters as any other run would.
             return Restoring(

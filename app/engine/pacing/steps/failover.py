@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from app.engine.assignments import Replicas
+from app.engine.bits import without
 from app.engine.pacing.failures import awaited_among, is_full, unreplaced
 from app.engine.pacing.removals import Holdings, Removals, less
 from app.engine.pacing.step import Move, Scene, Step
@@ -10,6 +11,7 @@ from app.engine.plan import Plan, Run
 from app.engine.stages.filtering import failed_among
 from app.model.names import MOVE_IN_PROGRESS
 from app.model.placements import Verdict
+from app.model.values import replace
 from app.model.wording import few
 
 
@@ -22,16 +24,16 @@ class Failover(Step):
         if not move.run.lingers:
             return
         fleet, plan, held = move.run.fleet, move.plan, self.scene.run.held
-        existing = {name for name in held if name in fleet.clusters and not fleet.clusters[name].terminating}
+        existing = fleet.lasting_among(held)
         for step in move.steps:
             held = less(held, step.let_go(plan))
-        run = move.run._replace(held=held, back_to=None)
-        ruled_out = fleet.down and fleet.bits(existing) & ~plan.funnel.passing
+        run = replace(move.run, held=held, back_to=None)
+        ruled_out = fleet.down and without(fleet.bits(fleet.down_among(existing)), plan.funnel.passing)
         failed = fleet.names_in(failed_among(plan.funnel.context, run.policy, ruled_out)) if ruled_out else []
         stranded = self._stranded(run, plan, failed)
         on_failed = {name: held[name] for name in failed if name in held}
         holdings = Holdings(existing.difference(failed).union(stranded), on_failed, failed)
-        move.removals = Removals(run._replace(held={**held, **stranded}) if stranded else run, plan, holdings)
+        move.removals = Removals(replace(run, held={**held, **stranded}) if stranded else run, plan, holdings)
         if move.kept_failed:
             move.replicas = {**plan.replicas, **move.kept_failed}
 

@@ -15,6 +15,7 @@ from app.model.names import MOVE_PENDING
 from app.model.objects import Json, labels_of
 from app.model.placements import DELAYED, NEEDS_APPROVAL, PINNED, TypedPlacement, Verdict
 from app.model.times import parse_time, timestamp
+from app.model.values import replace
 from app.model.views import viewed
 from app.model.wording import few
 
@@ -39,8 +40,8 @@ class Guarding(Step):
 
     def before(self, run: Run) -> Run:
         if self._old and run.mode in ("usual", "stay") and run.back_to is None:
-            run = run._replace(mode="rebalance" if self._old.rebalance else "usual")
-        return run if self._is_built_in else run._replace(may_not_grow=run.policy.asked is not None)
+            run = replace(run, mode="rebalance" if self._old.rebalance else "usual")
+        return run if self._is_built_in else replace(run, may_not_grow=run.policy.asked is not None)
 
     def after(self, move: Move) -> None:
         scene, removals = self.scene, move.removals
@@ -92,7 +93,7 @@ class Guarding(Step):
     def _short_by(self, run: Run) -> int:
         if self._is_built_in or (self.scene.placement.is_satisfied and not self._old):
             return 0
-        return self._old.short_by or 0 if self._old else run._replace(held=run.back_to or run.held).never_had
+        return self._old.short_by or 0 if self._old else replace(run, held=run.back_to or run.held).never_had
 
     def _of_lowering(self, removals: Removals, lowered: Collection[str]) -> list[tuple[int, int]]:
         """A lowered count that would leave too little may be a slip, so what it gives up is judged too."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 from app.engine.pacing.step import Move, Scene, Step
 from app.engine.plan import Past
@@ -12,6 +11,7 @@ from app.model.names import FINISHED, MOVE_IN_PROGRESS, SATISFIED
 from app.model.objects import Json
 from app.model.placements import DEADLINE_EXCEEDED, TypedPlacement, Verdict
 from app.model.times import parse_duration, parse_time, timestamp
+from app.model.values import replace
 from app.model.views import json_of
 from app.model.wording import few
 
@@ -32,18 +32,18 @@ class Job(Step):
         """What has ended is neither held nor asked for, and is never run again in its place."""
         run, ended = scene.run, scene.placement.ended
         held = {name: count for name, count in run.held.items() if name not in ended}
-        scene = scene._replace(
-            run=run._replace(held=held, only=run.only & ~run.fleet.bits(ended), back_to=None)
+        scene = replace(
+            scene, run=replace(run, held=held, only=run.only & ~run.fleet.bits(ended), back_to=None)
         )
         if _end_of(scene):
             nothing = replace(_less(run.policy, math.inf, math.inf), count=0)
-            return scene._replace(run=scene.run._replace(held={}, policy=nothing, past=Past()))
+            return replace(scene, run=replace(scene.run, held={}, policy=nothing, past=Past()))
         rest = (
             _less(run.policy, len(ended), sum(each.replicas for each in ended.values()))
             if ended
             else run.policy
         )
-        return scene._replace(run=scene.run._replace(policy=rest))
+        return replace(scene, run=replace(scene.run, policy=rest))
 
     def after(self, move: Move) -> None:
         if self._end:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from app.engine.assignments import Assignments
@@ -17,6 +16,7 @@ from app.model.names import MOVE_IN_PROGRESS
 from app.model.objects import Json
 from app.model.placements import TypedPlacement, Verdict
 from app.model.times import parse_time, timestamp
+from app.model.values import replace
 from app.model.wording import few
 
 
@@ -67,7 +67,7 @@ class Overlap(Step):
         unready = (name for name in run.held if not self._standing.is_available(name, run.now))
         # A cluster that lost to a better one competes as a newcomer. One that was ruled out is wanted once it passes.
         outranked = {name: each.replicas for name, each in self._departures.items() if each.is_outranked}
-        return run._replace(held=less(run.held, outranked), unready=run.unready | run.fleet.bits(unready))
+        return replace(run, held=less(run.held, outranked), unready=run.unready | run.fleet.bits(unready))
 
     def let_go(self, plan: Plan) -> Replicas:
         fleet, passing = self.scene.run.fleet, plan.funnel.passing
@@ -99,7 +99,7 @@ class Overlap(Step):
         if removals.run.back_to is not None:
             # No guard is asked about what an undo takes back, but that overlaps too.
             voluntary = Removals(
-                move.run._replace(held=run.held, back_to=None), move.plan, removals.holdings
+                replace(move.run, held=run.held, back_to=None), move.plan, removals.holdings
             ).voluntary
         for name in (voluntary.keys() | self._departures.keys()) & removals.holdings.well:
             old = self._departures.get(

@@ -15,6 +15,7 @@ from app.model.names import MOVE_PENDING
 from app.model.objects import Json
 from app.model.placements import COUNT, PINNED, TOTAL, TypedPlacement, Verdict
 from app.model.times import timestamp
+from app.model.values import replace
 from app.model.views import viewed
 
 
@@ -37,9 +38,7 @@ class Pinned(Step):
 
     def after(self, move: Move) -> None:
         placement, run, wanted = self.scene.placement, self.scene.run, move.replicas
-        existing = {
-            name for name in run.held if (each := run.fleet.clusters.get(name)) and not each.terminating
-        }
+        existing = run.fleet.lasting_among(run.held)
         losing = _losing(run.held, wanted) & existing
         approved = (name for name, revision in self._known.items() if not revision)
         self._released = losing & {*approved, *(placement.status.released or ())}
@@ -57,7 +56,8 @@ class Pinned(Step):
         """It still follows a higher count, and replaces what it may leave."""
         run, fleet = move.run, move.run.fleet
         held = reduced(self.scene.run.held, going, move.replicas)
-        staying = run._replace(
+        staying = replace(
+            run,
             held=held,
             mode="stay",
             back_to=None,

@@ -1,7 +1,6 @@
 """Adds a new cluster only once the copy on the old one is known to have stopped. Its room is booked meanwhile."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from app.engine.pacing.step import Move, Scene, Step
 from app.engine.plan import Run
@@ -11,6 +10,7 @@ from app.model.names import MOVE_IN_PROGRESS, SATISFIED
 from app.model.objects import Json
 from app.model.placements import TypedPlacement, Verdict
 from app.model.times import timestamp
+from app.model.values import replace
 from app.model.wording import few
 
 
@@ -28,7 +28,7 @@ class StopFirst(Step):
         return scene.placement.stops_first or scene.placement.status.stopping is not None
 
     def before(self, run: Run) -> Run:
-        return run._replace(former=run.former | run.fleet.bits(self.scene.placement.status.booked or ()))
+        return replace(run, former=run.former | run.fleet.bits(self.scene.placement.status.booked or ()))
 
     def after(self, move: Move) -> None:
         placement, held = self.scene.placement, self.scene.run.held

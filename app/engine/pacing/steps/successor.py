@@ -7,6 +7,7 @@ from app.engine.fleet import Fleet
 from app.engine.pacing.step import Scene, Step
 from app.engine.plan import Run
 from app.model.maintenance import DRAIN_TO
+from app.model.values import replace
 
 
 class Successor(Step):
@@ -16,8 +17,8 @@ class Successor(Step):
 
     def before(self, run: Run) -> Run:
         held = run.fleet.bits([*self.scene.run.held, *(self.scene.placement.status.stopping or ())])
-        return run._replace(
-            preferred=run.fleet.bits(new for old, new in _successions(run.fleet) if old & held)
+        return replace(
+            run, preferred=run.fleet.bits(new for old, new in _successions(run.fleet) if old & held)
         )
 
 

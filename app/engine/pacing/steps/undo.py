@@ -2,6 +2,7 @@
 
 from app.engine.pacing.step import Scene, Step
 from app.engine.plan import Run
+from app.model.values import replace
 
 
 class Undo(Step):
@@ -12,6 +13,6 @@ class Undo(Step):
     def before(self, run: Run) -> Run:
         """What it has gained since is judged as if it were new."""
         back_to = run.back_to or {}
-        return run._replace(
-            held={name: min(count, back_to[name]) for name, count in run.held.items() if name in back_to}
+        return replace(
+            run, held={name: min(count, back_to[name]) for name, count in run.held.items() if name in back_to}
         )

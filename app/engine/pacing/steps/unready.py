@@ -13,6 +13,7 @@ from app.model.names import PLACEMENT_AVAILABLE
 from app.model.objects import Json
 from app.model.placements import TypedPlacement, Verdict
 from app.model.times import timestamp
+from app.model.values import replace
 from app.model.wording import few
 
 SHUNNED_SECONDS = 3600
@@ -46,14 +47,14 @@ class Unready(Step):
     def before(self, run: Run) -> Run:
         """One cluster at a time, and the next only once its replacement is ready, so a bad image cannot walk."""
         run, going = (
-            run._replace(avoided=run.fleet.bits(self._shunned)),
+            replace(run, avoided=run.fleet.bits(self._shunned)),
             self.scene.placement.status.departures or (),
         )
         names = [name for _, name in self._overdue if name in run.held and name not in going]
         if not names or self._is_at_fault or self._unproven or run.back_to is not None:
             return run
         failed = {names[0]: run.held[names[0]]}
-        without = run._replace(held=less(run.held, failed), only=run.only & ~run.fleet.bits(failed))
+        without = replace(run, held=less(run.held, failed), only=run.only & ~run.fleet.bits(failed))
         plan = make_plan(without)
         if sum(plan.replicas.values()) < sum(make_plan(run).replicas.values()):
             self._refusals += plan.refusals

@@ -13,6 +13,7 @@ from app.model.names import MOVE_IN_PROGRESS
 from app.model.objects import Json
 from app.model.placements import COUNT, TOTAL, TypedPlacement, Verdict
 from app.model.times import timestamp
+from app.model.values import replace
 from app.model.wording import few
 
 
@@ -33,7 +34,7 @@ class Windows(Step):
         """A lower count takes from the open clusters first."""
         if not self._closed:
             return run
-        return run._replace(unready=run.unready | run.fleet.bits(run.held.keys() - self._closed.keys()))
+        return replace(run, unready=run.unready | run.fleet.bits(run.held.keys() - self._closed.keys()))
 
     def after(self, move: Move) -> None:
         if not (self._closed and (removals := move.removals)):
