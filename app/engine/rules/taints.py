@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from app.engine import inputs
-from app.engine.bits import Bits
+from app.engine.bits import Bits, without
 from app.engine.facts import Cluster, Taint
 from app.engine.fleet import Fleet
 from app.engine.inputs import Input
@@ -77,7 +77,7 @@ class Taints(Filter):
 
     def keep(self, context: Context, among: Bits) -> Bits:
         for _, barred in self._barred(context, among):
-            among &= ~barred
+            among = without(among, barred)
         return among
 
     def failed(self, context: Context, among: Bits) -> Bits:
@@ -126,7 +126,7 @@ class Taints(Filter):
         for taint, tainted in context.fleet.tainted.items():
             if tainted & among and taint.effect != "PreferNoSelect":
                 exempt = context.held if taint.effect == "NoSelectIfNew" else 0
-                if barred := self._untolerated(context, taint) & among & ~exempt:
+                if barred := without(self._untolerated(context, taint) & among, exempt):
                     yield taint, barred
 
     def _untolerated(self, context: Context, taint: Taint) -> Bits:

@@ -115,7 +115,8 @@ def score(policy: Policy, funnel: Funnel, *, as_new: bool) -> Ranking:
     fleet, held, now = context.fleet, context.held, context.now
     slots, name_order, memos = fleet.memo(("slots", passing), lambda: _slots(fleet, passing))
     held_slots = slots_of(held)
-    holds = slots.searchsorted(held_slots if held & passing == held else slots_of(held & passing))
+    holds = slots.searchsorted(held_slots)
+    holds = holds[holds < slots.searchsorted(held_slots, "right")]  # those that pass
     favoured, peers = holds[:0] if as_new else holds, funnel.context.peers
     scoring = Scoring(fleet, now, passing, slots, held_slots, favoured, peers, holds, memos)
 
