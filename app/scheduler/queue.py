@@ -18,6 +18,8 @@ from app.store.transaction import Progress
 STARVING_SECONDS = 2.0
 STARVING_WAITER_SECONDS = 10.0
 """Longer for one that waits for room, since running it early lets it pass those of higher priority."""
+STARVING_RERANK_SECONDS = 60.0
+"""Longer still for one that only needs ranking again, while others have yet to fail over."""
 _GUARANTEED = 1 << 33
 """Puts a waiter that is within its guarantee ahead of every priority."""
 _ASKING = (Happening.CREATED, Happening.SPEC_CHANGED, Happening.EVICTED)
@@ -182,13 +184,17 @@ class Queue:
         taken, self._taken, self.large_taken = self._taken, set(), None
         for key in taken:
             self._push(key)
+        oldest = list(islice(filter(self._may_run, self.requests), 32))
+        if is_failing_over := self.has_work(Urgency.LOST):
+            # An outage asks for thousands to be ranked again, and a short one behind those must still be seen.
+            oldest += filter(None, [self._first(Urgency.SHORT)])
         self._starving = []
-        for key in islice(filter(self._may_run, self.requests), 32):
-            waited = now - self.requests[key].at
-            if waited <= STARVING_SECONDS:
-                break
-            waits_for_room = key in self._entries and bool(self._entries[key].waiting_for)
-            self._starving.insert(0, (key, not waits_for_room or waited > STARVING_WAITER_SECONDS))
+        for key in oldest:
+            request = self.requests[key]
+            waited, can_wait = now - request.at, is_failing_over and request.urgency >= Urgency.RERANK
+            if waited > (STARVING_RERANK_SECONDS if can_wait else STARVING_SECONDS):
+                waits_for_room = key in self._entries and bool(self._entries[key].waiting_for)
+                self._starving.insert(0, (key, not waits_for_room or waited > STARVING_WAITER_SECONDS))
 
     def _starving_turn(self, least: Urgency) -> Key | None:
         """The turn of a large one is kept for the start of a slice, and for after the failovers of small ones."""

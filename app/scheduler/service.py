@@ -71,8 +71,8 @@ class Scheduler:
         feed.should_wake = partial(self._should_wake, state)
 
     def _should_wake(self, state: State, changes: Sequence[Change]) -> bool:
-        if any(map(loses_cluster, changes)):
-            self._losses.note(time.monotonic())
+        if lost := sum(map(loses_cluster, changes)):
+            self._losses.note(time.monotonic(), lost)
         if state.placements.by_expression:
             return True  # CEL may read any field of a status, and any score
         if all(change.kind is SCORE for change in changes):

@@ -21,7 +21,10 @@ RERANK_SHARE_A_PLACEMENT = 1e-5
 RERANK_BURST_SECONDS = 5.0
 SHORTEST_SLICE_SECONDS = 0.01
 LONGEST_SECONDS = 0.04
-NEXT_LOSS_SECONDS, LONGEST_GATHERING_SECONDS, BETWEEN_GATHERINGS_SECONDS = 0.01, 0.2, 0.5
+NEXT_LOSS_SECONDS, LONGEST_GATHERING_SECONDS = 0.01, 0.2
+BETWEEN_GATHERINGS_SECONDS, BETWEEN_FULL_GATHERINGS_SECONDS = 0.3, 0.05
+FULL_GATHERING = 100
+"""So many losses keep the hub busy, and waiting for more of them wastes no time."""
 SECONDS_A_STATUS_BYTE = 6e-8
 """About twice what it takes to encode and store one."""
 
@@ -116,9 +119,12 @@ class Losses:
     """
 
     def __init__(self) -> None:
-        self._began = self.gathered_at = -math.inf
+        self._ends = self.gathered_at = -math.inf
+        self._count = 0
 
-    def note(self, now: float) -> None:
-        if now > self._began + BETWEEN_GATHERINGS_SECONDS:
-            self._began = now
-        self.gathered_at = min(now + NEXT_LOSS_SECONDS, self._began + LONGEST_GATHERING_SECONDS)
+    def note(self, now: float, count: int) -> None:
+        is_full = self._count >= FULL_GATHERING
+        if now > self._ends + (BETWEEN_FULL_GATHERINGS_SECONDS if is_full else BETWEEN_GATHERINGS_SECONDS):
+            self._ends, self._count = now + LONGEST_GATHERING_SECONDS, 0
+        self._count += count if now < self._ends else 0
+        self.gathered_at = min(now + NEXT_LOSS_SECONDS, self._ends)
