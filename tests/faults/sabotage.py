@@ -84,7 +84,7 @@ def reschedule_on_failover():
 
 
 def _guards_with(**fields):
-    _wrap(Guards, "for_run", lambda original, *_: [each._replace(**fields) for each in original()])
+    _wrap(Guards, "for_run", lambda original, *_: [replace(each, **fields) for each in original()])
 
 
 def skip_delay():
@@ -221,7 +221,7 @@ def ignore_max_concurrent():
     _wrap(
         advance,
         "waves_in",
-        lambda original, *_: [each._replace(most_at_once=math.inf) for each in original()],
+        lambda original, *_: [replace(each, most_at_once=math.inf) for each in original()],
     )
 
 
