@@ -96,7 +96,9 @@ class Scheduler:
             metrics.BACKLOG.set(len(queue))
             now, rest = clock.now(), self._large.resumes_at(self._store.writes.calm_at) - time.monotonic()
             queue.large_may_run = rest <= 0
-            self._store.handled.revision = queue.progress(loop.noticed).revision
+            # Whoever freed room is also told who took it.
+            if not (loop.has_freed_room and queue.has_work(Urgency.SHORT)):
+                self._store.handled.revision = queue.progress(loop.noticed).revision
             unsaved = self._store.handled.revision > self._saved.revision
             save_at = self._saved.time + LIMITS.progress_save_seconds if unsaved else math.inf
             if queue.has_work(self._allowance.least(time.monotonic())) or now >= save_at:
