@@ -116,7 +116,7 @@ class GuardEntry:
         if not share.is_percentage:
             return share.number - used.total()
         hundredths = share.number * self.covered[namespace] + sum(
-            min(share.number * covered - 100 * min(used.get(other, 0), share.of(covered)), 99)
+            max(-99, min(share.number * covered - 100 * used.get(other, 0), 99))
             for other, covered in self.covered.items()
             if other not in (namespace, EVERYONE)
         )

@@ -82,7 +82,8 @@ def removed(before, after, names):
     )
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_SAFETY", 8))))
+# In the last, a team's removals shrink what its own allowance is a share of.
+@pytest.mark.parametrize("seed", [*range(int(os.environ.get("BERTH_SAFETY", 8))), 171])
 async def test_no_slip_and_no_outage_loses_a_workload(fleet, seed):
     rng, down = random.Random(seed), set()
     # Without its delay, all that the guard would ever let through of one write goes at once.
