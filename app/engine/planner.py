@@ -26,6 +26,9 @@ def _all_or_nothing(run: Run, plan: Plan) -> Plan:
     asked = run.policy.asked
     if not (plan.refusals if asked is None else run.policy.is_short(plan.replicas)):
         return plan
+    if run.past.new_spread and run.held:
+        # It does not pick afresh, then, and may yet be whole with the clusters that it keeps.
+        return make_plan(replace(run, past=replace(run.past, new_spread=False)))
     held, down = plan.funnel.context.held, run.fleet.down
     # Through an outage it also still runs on the clusters that it is only being moved off.
     survivors = held & (plan.funnel.passing | (~down if run.lingers and held & down else 0))

@@ -241,6 +241,11 @@ def test_the_promises_of_a_pool_hold_through_random_histories():
     assert min(seen[what] for what in ("gang", "reclaimed", "by priority")) >= 5, seen
 
 
+@pytest.mark.lenient
+def test_a_gang_that_cannot_pick_afresh_for_a_new_spread_grows_from_what_it_has():
+    assert history(195)["gang"]
+
+
 if __name__ == "__main__":
     total = Counter()
     for each in range(int(sys.argv[1])):
