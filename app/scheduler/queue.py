@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Set
 from enum import IntEnum
-from itertools import count, islice
+from itertools import count, islice, takewhile
 
 from app.engine.policy import Policy
 from app.fairness.fair_queue import SHARED_LANE, FairQueue, Seat
@@ -184,7 +184,8 @@ class Queue:
         taken, self._taken, self.large_taken = self._taken, set(), None
         for key in taken:
             self._push(key)
-        oldest = list(islice(filter(self._may_run, self.requests), 32))
+        in_order = islice(filter(self._may_run, self.requests), 32)
+        oldest = list(takewhile(lambda key: now - self.requests[key].at > STARVING_SECONDS, in_order))
         if is_failing_over := self.has_work(Urgency.LOST):
             # An outage asks for thousands to be ranked again, and a short one behind those must still be seen.
             oldest += filter(None, [self._first(Urgency.SHORT)])

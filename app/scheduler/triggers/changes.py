@@ -258,7 +258,7 @@ class Triggers:
 
     def _page(self, change: Change) -> None:
         """A cluster that passed only because it was held stops passing once given up, which rescales the scores."""
-        if not (self._favours_holders and change.old and (key := owner_of(change.old))):
+        if not (change.old and self._favours_holders and (key := owner_of(change.old))):
             return
         if not ((entry := self._placements.entries.get(key)) and entry.policy.ranks):
             return
