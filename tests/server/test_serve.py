@@ -85,6 +85,16 @@ def test_a_port_in_use_is_named(tmp_path):
     assert done.stderr.startswith(f"error: cannot listen on 127.0.0.1 port {port}")
 
 
+def test_a_small_answer_is_sent_in_one_piece_also_when_it_ends_the_connection(start_hub):
+    hub = start_hub()
+    with socket.create_connection(("127.0.0.1", hub.port), PATIENCE) as connection:
+        for then in (b"keep-alive", b"close"):
+            connection.sendall(b"GET /version HTTP/1.1\r\nhost: localhost\r\nconnection: %b\r\n\r\n" % then)
+            head, _, body = connection.recv(65536).partition(b"\r\n\r\n")
+            assert head.startswith(b"HTTP/1.1 200") and json.loads(body)["gitVersion"]
+        assert not connection.recv(1)
+
+
 def test_the_private_servers_log_is_cut_to_its_last_lines(tmp_path):
     postgres = private.PrivatePostgres(tmp_path)
     (tmp_path / "log").write_text("an old line\n" * 200_000 + "the last line\n")
