@@ -221,7 +221,7 @@ def ignore_max_concurrent():
     _wrap(
         advance,
         "waves_in",
-        lambda original, *_: [replace(each, most_at_once=math.inf) for each in original()],
+        lambda original, *_: [each._replace(most_at_once=math.inf) for each in original()],
     )
 
 
