@@ -89,7 +89,8 @@ def check_annotations(tx: Transaction, old: Json | None, new: Json) -> None:
 
 def refuse_growth_where_leaving(tx: Transaction, old: Json | None, new: Json) -> None:
     """A larger demand would book more of a cluster that an admin has told the placement to leave."""
-    if not (old and (going := (was := TypedPlacement(old)).going)):
+    was = TypedPlacement(old or {})
+    if not (going := was.going):
         return
     before, after = demand_in(was.spec), demand_in(TypedPlacement(new).spec)
     sizes = (1, 0), (0, 1)
@@ -135,7 +136,7 @@ def check_lifetime(tx: Transaction, old: Json | None, new: Json) -> None:
 
 def forget_approvals(tx: Transaction, old: Json | None, new: Json) -> None:
     """An imported pending move names revisions of another hub, so its removals become pending anew."""
-    pending = TypedPlacement(new).status.pending_move if "status" in new else None
+    pending = TypedPlacement(new).status.pending_move
     if pending and pending != TypedPlacement(old or {}).status.pending_move:
         json_of(pending).pop("revisions", None)
 
